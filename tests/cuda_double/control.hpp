@@ -32,7 +32,7 @@ enum class CudaDoublePageable : int {
 /// What the driver says about a host registration's extent.
 enum class CudaDoubleRanges : int {
   exact,         ///< Only shared bytes conflict, and range queries are byte-exact. The default.
-  page_rounded,  ///< Registrations that share a page conflict, and range queries are rounded out to pages.
+  page_rounded,  ///< New registrations cover whole pages: for conflicts, range queries and the edges of copies.
 };
 
 enum class CudaDoubleAccess : int { read, write };
@@ -68,14 +68,13 @@ struct CudaDoubleLaunch {
   void* (*translate)(const CudaDoubleLaunch* launch, std::uint64_t address, std::size_t size, CudaDoubleAccess access);
 };
 
-/// Called once a launch, for the whole grid, on whichever thread makes the stream advance. It may block, and may
-/// call no CUDA function.
+/// Called once a launch, for the whole grid, on any thread. It may block, and may call no CUDA function.
 using CudaDoubleKernel = void (*)(const CudaDoubleLaunch* launch, void* user);
 
 extern "C" {
 #pragma GCC visibility push(default)
 
-/// Sets a CUdevice_attribute of one device or of all. The double's behaviour follows the new value.
+/// Sets a CUdevice_attribute of one device or of all. Those that decide a rule take effect at once.
 void cuda_double_set_attribute(int device, int attribute, int value);
 /// Sets the capacity of one device or of all (8 GiB by default). Existing allocations stay.
 void cuda_double_set_total_memory(int device, std::size_t bytes);
@@ -97,6 +96,9 @@ CudaDoubleCounts cuda_double_counts();
 std::uint64_t cuda_double_violations();
 /// Returns the count and zeroes it, for a test that misbehaves on purpose.
 std::uint64_t cuda_double_take_violations();
+/// Objects that were still live at the last release of a context that had not faulted, since the last reset. That is
+/// legal, but they would have leaked had anything else in the process retained the context.
+std::uint64_t cuda_double_reclaimed();
 
 /// The next queued command to run in the device's context is dropped, and `error` sticks to that context until its
 /// last release. This is not a violation.
@@ -122,7 +124,8 @@ void cuda_double_shutdown();
 void cuda_double_define_kernel(const char* entry, CudaDoubleKernel body, void* user);
 
 /// Restores every setting to its default, or to the environment's value. Removes failure rules, pending faults, holds
-/// and the shutdown, and zeroes the call counts. Keeps live objects, sticky errors, kernel bodies and violations.
+/// and the shutdown, and zeroes the call and reclaimed counts. Keeps live objects, sticky errors, kernel bodies and
+/// violations.
 void cuda_double_reset();
 
 #pragma GCC visibility pop
