@@ -13,3 +13,18 @@ target_include_directories(cuda_double INTERFACE ${CMAKE_CURRENT_SOURCE_DIR}/..)
 target_link_libraries(cuda_double PUBLIC memferry_cuda_headers PRIVATE memferry_warnings Threads::Threads)
 target_link_options(cuda_double PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:-Bsymbolic-functions LINKER:-z,nodelete)
+
+add_executable(cuda_double_tests
+  tests/kernel_test.cpp tests/memory_test.cpp tests/process_test.cpp tests/stream_test.cpp)
+target_link_libraries(cuda_double_tests PRIVATE
+  cuda_double memferry_warnings GTest::gtest_main Threads::Threads ${CMAKE_DL_LIBS})
+# Optimizing the assertions takes far longer than running them.
+target_compile_options(cuda_double_tests PRIVATE -O0)
+# Unlike a RUNPATH, an RPATH wins over a real driver on LD_LIBRARY_PATH.
+target_link_options(cuda_double_tests PRIVATE LINKER:--disable-new-dtags)
+add_test(NAME cuda_double_tests COMMAND cuda_double_tests)
+# The tests start from the default settings, whatever mode the rest of the suite runs in. An empty value is a default.
+set(cuda_double_defaults
+  CUDA_DOUBLE_VERSION= CUDA_DOUBLE_DEVICES= CUDA_DOUBLE_INIT_ERROR= CUDA_DOUBLE_ATTRIBUTES= CUDA_DOUBLE_PAGEABLE=
+  CUDA_DOUBLE_LEAKS=fail)
+set_tests_properties(cuda_double_tests PROPERTIES ENVIRONMENT "${cuda_double_defaults}" TIMEOUT 120)
