@@ -1,0 +1,10 @@
+# memferry_warnings is linked privately by each of the project's own targets.
+add_library(memferry_warnings INTERFACE)
+target_compile_options(memferry_warnings INTERFACE
+  "$<$<COMPILE_LANGUAGE:C,CXX>:-Wall;-Wextra;-Wpedantic;-Wshadow;-Wconversion;$<$<BOOL:${MEMFERRY_WERROR}>:-Werror>>")
+
+if(MEMFERRY_SANITIZE)
+  add_compile_options(
+    "$<$<COMPILE_LANGUAGE:C,CXX>:-fsanitize=${MEMFERRY_SANITIZE};-fno-sanitize-recover=all;-fno-omit-frame-pointer>")
+  add_link_options(-fsanitize=${MEMFERRY_SANITIZE})
+endif()

@@ -1,0 +1,18 @@
+/* The whole C API of memferry. memferry/c/sim.h and memferry/interop/ are included on their own. */
+#ifndef MEMFERRY_MEMFERRY_H
+#define MEMFERRY_MEMFERRY_H
+
+#include <memferry/c/buffer.h>
+#include <memferry/c/copy.h>
+#include <memferry/c/device.h>
+#include <memferry/c/import.h>
+#include <memferry/c/kernel.h>
+#include <memferry/c/limits.h>
+#include <memferry/c/map.h>
+#include <memferry/c/native.h>
+#include <memferry/c/pin.h>
+#include <memferry/c/scratch.h>
+#include <memferry/c/status.h>
+#include <memferry/c/stream.h>
+
+#endif

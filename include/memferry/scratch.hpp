@@ -1,0 +1,62 @@
+// The grow-only buffer that a solver keeps for its reductions.
+#pragma once
+
+#include <memferry/device.hpp>
+
+namespace memferry {
+
+enum class ScratchKind : std::int32_t {
+  paired = MFY_SCRATCH_PAIRED,  ///< Pinned host memory and device memory of one size.
+  device_only = MFY_SCRATCH_DEVICE_ONLY,
+};
+
+class Scratch {
+ public:
+  /// Allocates nothing yet.
+  Scratch(Device device, ScratchKind kind) : device_(std::move(device)), c_{static_cast<mfy_scratch_kind>(kind), 0} {}
+  Scratch(Scratch&& other) noexcept : device_(std::move(other.device_)), c_(other.c_) { other.c_.id = 0; }
+  Scratch& operator=(Scratch other) noexcept {
+    std::swap(device_, other.device_);
+    std::swap(c_, other.c_);
+    return *this;
+  }
+  ~Scratch() { release(); }
+
+  /// Does nothing if `bytes` fit, and otherwise grows without keeping the contents. Queued work and Buffers taken
+  /// earlier keep the old storage, and so does the Scratch if this throws.
+  void reserve(std::size_t bytes) { detail::check(mfy_scratch_reserve(&c_, device_.c_handle(), bytes)); }
+
+  /// In bytes.
+  std::size_t capacity() const {
+    std::uint64_t bytes = 0;
+    detail::check(mfy_scratch_capacity(&c_, &bytes));
+    return bytes;
+  }
+
+  /// As many elements as the capacity holds. A device-only Scratch has no host side.
+  template <Element T>
+  Buffer<T> host() const {
+    return side<T>(mfy_scratch_host);
+  }
+  template <Element T>
+  Buffer<T> device() const {
+    return side<T>(mfy_scratch_device);
+  }
+
+  /// Frees the storage. It can grow again.
+  void release() noexcept { mfy_scratch_release(&c_); }
+
+ private:
+  template <class T, class Function>
+  Buffer<T> side(Function function) const {
+    mfy_buffer whole;
+    detail::check(function(&c_, &whole));
+    whole.size -= whole.size % sizeof(T);
+    return Buffer<T>::from_c(whole);
+  }
+
+  Device device_;
+  mfy_scratch c_;
+};
+
+}  // namespace memferry

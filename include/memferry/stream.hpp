@@ -1,0 +1,178 @@
+// An in-order queue of work on a device.
+#pragma once
+
+#include <memferry/c/import.h>
+#include <memferry/c/native.h>
+
+#include <memferry/event.hpp>
+#include <memferry/kernel.hpp>
+#include <memferry/mapping.hpp>
+#include <memferry/transfer.hpp>
+
+namespace memferry {
+
+/// A Buffer as your own kernels take it.
+struct NativeBuffer {
+  void* handle = nullptr;  ///< OpenCL: the cl_mem. Elsewhere: the address of the Buffer's first byte.
+  std::size_t offset = 0;  ///< In bytes from `handle`; 0 wherever the handle is an address.
+};
+
+/// Everything is checked before anything is written, and a refused call leaves the stream usable. If queued work fails,
+/// the stream reports that at every later call. Dropping it does not wait, and its work still runs.
+///
+/// A call that "is queued" keeps its Buffers alive. It blocks instead if it crosses drivers, or needs the CPU in
+/// mid-stream on a device that cannot hold its queue for that.
+class Stream : public detail::Handle<Stream, mfy_stream, mfy_stream_retain, mfy_stream_release> {
+ public:
+  Stream() {}  // NOLINT(modernize-use-equals-default): not an aggregate, so that Stream{} works
+
+  /// Defined with Device.
+  template <class D = Device>
+  D device() const {
+    mfy_device* found = nullptr;
+    detail::check(mfy_stream_device(c_handle(), &found));
+    mfy_device_retain(found);
+    return D::from_c(found);
+  }
+
+  /// Like Device::allocate, but prefers memory that was last used on this stream.
+  template <Element T>
+  [[nodiscard]] Buffer<T> allocate(std::size_t count, Memory memory) const {
+    return allocate<T>(count, {.memory = memory});
+  }
+  template <Element T>
+  [[nodiscard]] Buffer<T> allocate(std::size_t count, const AllocateOptions& options = {}) const {
+    return detail::allocate<T>(mfy_stream_allocate, c_handle(), count, options);
+  }
+
+  /// Returns when the source has been read: it may then be changed or freed.
+  template <HostRange R, Element T>
+    requires(SameElement<ElementOf<R>, T> && !std::is_const_v<T>)
+  Transfer copy(R&& source, const Buffer<T>& destination, CopyOptions options = {}) const {
+    return run_copy(options, mfy_upload, std::ranges::data(source), detail::bytes_in(source), destination.c_handle());
+  }
+
+  /// Returns when the data is there.
+  template <Element T, LastingHostRange R>
+    requires(SameElement<T, ElementOf<R>> && !std::is_const_v<ElementOf<R>>)
+  Transfer copy(const Buffer<T>& source, R&& destination, CopyOptions options = {}) const {
+    return run_copy(options, mfy_download, source.c_handle(), std::ranges::data(destination),
+                    detail::bytes_in(destination));
+  }
+
+  /// Is queued. The Buffers may belong to other devices.
+  template <Element S, Element T>
+    requires(SameElement<S, T> && !std::is_const_v<T>)
+  Transfer copy(const Buffer<S>& source, const Buffer<T>& destination, CopyOptions options = {}) const {
+    return run_copy(options, mfy_copy, source.c_handle(), destination.c_handle());
+  }
+
+  /// Is queued.
+  template <Element T>
+    requires(!std::is_const_v<T>)
+  void fill(const Buffer<T>& destination, const std::type_identity_t<T>& value) const {
+    detail::check(mfy_fill(c_handle(), destination.c_handle(), std::addressof(value), sizeof value));
+  }
+
+  /// Waits for the stream's earlier work, and gives any Buffer's elements to the CPU; an import's at its home.
+  template <Element T>
+  Mapping<T> map(const Buffer<T>& buffer) const {
+    return {c_handle(), buffer.c_handle(), std::is_const_v<T> ? MFY_MAP_READ : MFY_MAP_READ_WRITE};
+  }
+  template <Element T>
+  Mapping<const T> map_read(const Buffer<T>& buffer) const {
+    return {c_handle(), buffer.c_handle(), MFY_MAP_READ};
+  }
+  /// Discards the contents: write every element.
+  template <Element T>
+    requires(!std::is_const_v<T>)
+  Mapping<T> map_overwrite(const Buffer<T>& buffer) const {
+    return {c_handle(), buffer.c_handle(), MFY_MAP_OVERWRITE};
+  }
+
+  /// Is queued: host writes to an import, or to a slice of one, become visible to the device.
+  template <Element T>
+  Transfer publish(const Buffer<T>& import) const {
+    return run(mfy_publish, import.c_handle());
+  }
+  /// Is queued: device writes become visible to the host.
+  template <Element T>
+    requires(!std::is_const_v<T>)
+  Transfer fetch(const Buffer<T>& import) const {
+    return run(mfy_fetch, import.c_handle());
+  }
+
+  /// Is queued. Takes Buffers, LocalMemory and plain values. Safe from several threads.
+  template <class... Arguments>
+  void launch(const Kernel& kernel, const Grid& grid, const Arguments&... arguments) const {
+    const mfy_grid c{
+        grid.rank, {grid.size[0], grid.size[1], grid.size[2]}, {grid.group[0], grid.group[1], grid.group[2]}};
+    const std::array<mfy_argument, sizeof...(Arguments)> given{detail::argument_of(arguments)...};
+    detail::check(mfy_launch(c_handle(), kernel.c_handle(), &c, given.data(), given.size()));
+  }
+
+  /// Is queued: runs `function()` in stream order, on any thread. If it throws, the stream fails. Inside it, a memferry
+  /// call that waits, queues or needs the driver throws `misuse`. It is destroyed like an owner, on one of your threads.
+  template <class Function>
+    requires std::is_invocable_v<Function&>
+  void call(Function function) const {
+    const auto invoke = [](void* given) { return detail::status_of(*static_cast<Function*>(given)); };
+    detail::hand_over(std::make_unique<Function>(std::move(function)),
+                      [&](mfy_owner owner) { return mfy_stream_call(c_handle(), invoke, owner); });
+  }
+
+  /// Lends a Buffer to work that you queue on this stream yourself. Hold it until that work is queued: its memory is then
+  /// not reused before the work is done. A host Buffer is lent only where the device can address it.
+  template <Element T>
+  NativeBuffer native(const Buffer<T>& buffer) const {
+    mfy_native_buffer found;
+    detail::check(mfy_stream_native_buffer(c_handle(), buffer.c_handle(), std::is_const_v<T>, &found));
+    return {found.handle, found.offset};
+  }
+
+  /// Does not wait.
+  [[nodiscard]] Event record(EventOptions options = {}) const {
+    auto c = detail::sized<mfy_event_options>();
+    c.timed = options.timed;
+    mfy_event* event = nullptr;
+    detail::check(mfy_stream_record(c_handle(), &c, &event));
+    return Event::from_c(event);
+  }
+
+  /// Is queued: later work waits for `event`, which may be of any device.
+  void wait(const Event& event) const { detail::check(mfy_stream_wait(c_handle(), event.c_handle())); }
+
+  /// Makes sure that queued work gets under way, without waiting for it.
+  void flush() const { detail::check(mfy_stream_flush(c_handle())); }
+
+  /// Waits for all the stream's work.
+  void sync() const { detail::check(mfy_stream_sync(c_handle())); }
+
+  /// Returns whether the work was done in time.
+  template <class Rep, class Period>
+  [[nodiscard]] bool sync_for(std::chrono::duration<Rep, Period> timeout) const {
+    bool done = false;
+    detail::check(mfy_stream_sync_for(c_handle(), detail::nanoseconds_in(timeout), &done));
+    return done;
+  }
+
+  /// Waits for the stream, then never touches its native queue again. Later calls throw `misuse`.
+  void detach() const { detail::check(mfy_stream_detach(c_handle())); }
+
+ private:
+  template <class Function, class... Arguments>
+  Transfer run(Function function, Arguments... arguments) const {
+    mfy_transfer moved;
+    detail::check(function(c_handle(), arguments..., &moved));
+    return {static_cast<Route>(moved.route), moved.reason, moved.bytes};
+  }
+
+  template <class Function, class... Arguments>
+  Transfer run_copy(CopyOptions options, Function function, Arguments... arguments) const {
+    auto c = detail::sized<mfy_copy_options>();
+    c.route = static_cast<mfy_route>(options.route);
+    return run(function, arguments..., options.route == Route::none ? nullptr : &c);
+  }
+};
+
+}  // namespace memferry

@@ -1,0 +1,33 @@
+// The route that a copy took, and how to force one.
+#pragma once
+
+#include <memferry/c/copy.h>
+
+#include <memferry/error.hpp>
+
+namespace memferry {
+
+enum class Route : std::int32_t {
+  none = MFY_ROUTE_NONE,      ///< No bytes moved: an empty copy, or a shared import synchronised with its home.
+  direct = MFY_ROUTE_DIRECT,  ///< The CPU copies memory that it shares with the device.
+  driver = MFY_ROUTE_DRIVER,  ///< Handed to the driver as it is.
+  staged = MFY_ROUTE_STAGED,  ///< Through a ring of pinned slots.
+  packed = MFY_ROUTE_PACKED,  ///< Gathered and scattered. Contiguous copies never take it.
+};
+
+inline std::string_view to_string(Route route) { return mfy_route_name(static_cast<mfy_route>(route)); }
+inline std::ostream& operator<<(std::ostream& out, Route route) { return out << to_string(route); }
+
+/// A split copy reports the route that carried most bytes.
+struct Transfer {
+  Route route = Route::none;
+  std::string_view reason{};  ///< Static text for people; its wording may change.
+  std::size_t bytes = 0;
+};
+
+struct CopyOptions {
+  /// Forces a route, or throws `unsupported`. `none` leaves the choice to memferry.
+  Route route = Route::none;
+};
+
+}  // namespace memferry

@@ -1,0 +1,50 @@
+# Everything but the C entry points, as objects, so that unit tests can reach inside.
+add_library(memferry_internals OBJECT
+  base/address_space.cpp base/copy_loops.cpp base/cpu_copy.cpp base/failure.cpp base/page_locks.cpp base/pages.cpp
+  base/process.cpp base/settings.cpp base/workers.cpp
+  backend/backend.cpp backend/left_out.cpp backend/storage.cpp
+  backend/host/command_list.cpp backend/host/cpu_queue.cpp backend/host/host_backend.cpp
+  backend/sim/sim_backend.cpp backend/opencl/opencl_traits.cpp backend/cuda/ptx_entry.cpp
+  core/allocate.cpp core/allocation.cpp core/allocator.cpp core/arena.cpp core/attached.cpp core/deferred.cpp
+  core/device.cpp core/drivers.cpp core/host_function.cpp core/import.cpp core/kernel.cpp core/native.cpp
+  core/pin_registry.cpp core/pool.cpp core/registration.cpp core/restraint.cpp core/scratch.cpp core/staging.cpp
+  core/stream.cpp core/timeline.cpp
+  transfer/copy.cpp transfer/fill.cpp transfer/host_copy.cpp transfer/mapping.cpp transfer/route_choice.cpp
+  transfer/staged.cpp)
+target_include_directories(memferry_internals PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(memferry_internals PUBLIC Threads::Threads ${CMAKE_DL_LIBS} PRIVATE memferry_warnings)
+
+if(TARGET memferry_opencl_headers)
+  target_sources(memferry_internals PRIVATE
+    backend/opencl/opencl_api.cpp backend/opencl/opencl_backend.cpp backend/opencl/opencl_memory.cpp
+    backend/opencl/opencl_program.cpp backend/opencl/opencl_queue.cpp)
+  target_link_libraries(memferry_internals PRIVATE memferry_opencl_headers)
+  set_property(SOURCE backend/left_out.cpp APPEND PROPERTY COMPILE_DEFINITIONS MEMFERRY_WITH_OPENCL)
+endif()
+
+if(TARGET memferry_cuda_headers)
+  target_sources(memferry_internals PRIVATE
+    backend/cuda/cuda_api.cpp backend/cuda/cuda_backend.cpp backend/cuda/cuda_context.cpp backend/cuda/cuda_memory.cpp
+    backend/cuda/cuda_program.cpp backend/cuda/cuda_queue.cpp)
+  target_link_libraries(memferry_internals PRIVATE memferry_cuda_headers)
+  set_property(SOURCE backend/left_out.cpp APPEND PROPERTY COMPILE_DEFINITIONS MEMFERRY_WITH_CUDA)
+endif()
+
+add_library(memferry SHARED
+  api/buffer.cpp api/copy.cpp api/device.cpp api/host_memory.cpp api/kernel.cpp api/limits.cpp api/native.cpp
+  api/scratch.cpp api/sim.cpp api/status.cpp api/stream.cpp)
+add_library(memferry::memferry ALIAS memferry)
+target_include_directories(memferry PUBLIC
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_compile_features(memferry INTERFACE cxx_std_20)
+target_link_libraries(memferry PRIVATE memferry_internals memferry_warnings)
+
+# nodelete: worker threads, and the handlers for exit and fork, outlive a dlclose.
+set(exports ${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map)
+target_link_options(memferry PRIVATE LINKER:--version-script=${exports} LINKER:-z,nodelete LINKER:--as-needed)
+set_target_properties(memferry PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0 LINK_DEPENDS ${exports})
+if(PROJECT_IS_TOP_LEVEL)
+  set_target_properties(memferry PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+endif()
+set_target_properties(memferry memferry_internals PROPERTIES
+  POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)

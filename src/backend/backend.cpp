@@ -1,0 +1,38 @@
+// What a back end gets unless it knows better.
+#include "backend/backend.hpp"
+
+#include "base/page_locks.hpp"
+
+namespace mfy {
+namespace {
+
+[[noreturn]] void lacks(const char* what) { fail(Code::unsupported, "this back end has no ", what); }
+
+}  // namespace
+
+std::byte* Queue::map(Place, Size, MapMode) { lacks("mapping call"); }
+void Queue::unmap(Place, std::byte*) { lacks("mapping call"); }
+void Queue::launch(Program&, const Grid&, std::span<const LaunchArgument>) { lacks("compiled kernels"); }
+void Queue::wait_native(void*) { lacks("native events"); }
+
+LockResult Backend::lock(Range range, bool /*read_only*/) {
+  const char* const why = lock_pages(range);
+  return why ? LockResult{LockResult::Outcome::declined, 0, why} : LockResult{};
+}
+
+void Backend::unlock(Range range) noexcept { unlock_pages(range); }
+
+std::optional<ForeignRange> Backend::find_foreign(Range range) {
+  const auto found = first_foreign_lock(range);
+  return found ? std::optional(ForeignRange{*found}) : std::nullopt;
+}
+
+std::unique_ptr<Storage> Backend::wrap(Range, bool) { lacks("buffers over host memory"); }
+std::unique_ptr<Program> Backend::build(const KernelSource&) { lacks("compiled kernels"); }
+std::shared_ptr<Queue> Backend::adopt_queue(void*) { lacks("native queues"); }
+std::unique_ptr<Storage> Backend::adopt_memory(void*, Size) { lacks("native memory"); }
+void* Backend::native_slice(Place, Size) { lacks("sub-buffers; use the address"); }
+
+std::shared_ptr<Backend> Driver::adopt(NativeDevice) { lacks("contexts to adopt"); }
+
+}  // namespace mfy

@@ -1,0 +1,28 @@
+// Device, managed and pinned memory from CUDA, and what it knows of an address.
+#pragma once
+
+#include "backend/backend.hpp"
+#include "backend/cuda/cuda_context.hpp"
+
+namespace mfy::cuda {
+
+struct ContextStorage : Storage {
+  std::shared_ptr<Context> context;
+};
+
+inline CUdeviceptr address_at(Place place) { return place.storage->address + place.offset; }
+inline const Context& context_of(Place place) { return *static_cast<const ContextStorage*>(place.storage)->context; }
+
+std::unique_ptr<Storage> allocate_on_device(const std::shared_ptr<Context>& context, bool managed, Size bytes,
+                                            Size alignment);
+std::unique_ptr<Storage> allocate_pinned(const std::shared_ptr<Context>& context, Size bytes, Size alignment,
+                                         int numa_node);
+std::unique_ptr<Storage> adopt_pointer(const std::shared_ptr<Context>& context, Size address, Size bytes);
+
+LockResult register_host(const Context& context, Range range, bool read_only);
+void unregister_host(const Context& context, Range range) noexcept;
+
+/// The registration or device allocation that holds the start of `range`, as far as it can be trusted.
+std::optional<ForeignRange> known_range(const Context& context, Range range);
+
+}  // namespace mfy::cuda

@@ -1,0 +1,71 @@
+#include "backend/host/cpu_queue.hpp"
+
+#include <atomic>
+
+#include "base/cpu_copy.hpp"
+
+namespace mfy {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+std::byte* bytes_at(Place place) { return pointer_at(place.storage->address + place.offset); }
+
+class CpuMarker final : public Marker {
+ public:
+  CpuMarker(std::shared_ptr<CommandList> commands, unsigned polls_to_run, std::shared_ptr<Clock::time_point> time)
+      : commands_(std::move(commands)),
+        position_(commands_->pushed()),
+        polls_to_run_(polls_to_run),
+        time_(std::move(time)) {}
+
+  bool done(Effort effort) override {
+    const bool runs =
+        polls_to_run_ != 0 && (effort == Effort::push || (effort == Effort::poll && ++polls_ >= polls_to_run_));
+    return runs ? commands_->advance_to(position_) : commands_->reached(position_);
+  }
+  void wait() override { commands_->run_to(position_); }
+  std::chrono::nanoseconds since(const Marker& start) const override {
+    return *time_ - *static_cast<const CpuMarker&>(start).time_;
+  }
+
+ private:
+  std::shared_ptr<CommandList> commands_;
+  Size position_;
+  unsigned polls_to_run_;
+  std::atomic<Size> polls_{0};
+  std::shared_ptr<Clock::time_point> time_;
+};
+
+}  // namespace
+
+void CpuQueue::write(const std::byte* from, Place to, Size bytes) {
+  call([from, to = bytes_at(to), bytes] { cpu_copy(to, from, bytes); });
+}
+
+void CpuQueue::read(Place from, std::byte* to, Size bytes) {
+  call([from = bytes_at(from), to, bytes] { cpu_copy(to, from, bytes); });
+}
+
+void CpuQueue::copy(Place from, Place to, Size bytes) { write(bytes_at(from), to, bytes); }
+
+void CpuQueue::fill(Place to, Size bytes, std::span<const std::byte> pattern) {
+  call([to = bytes_at(to), bytes, kept = std::vector(pattern.begin(), pattern.end())] { cpu_fill(to, bytes, kept); });
+}
+
+void CpuQueue::call(HostWork work) { push({std::move(work), nullptr}); }
+
+std::shared_ptr<Marker> CpuQueue::mark(bool timed) {
+  auto time = timed ? std::make_shared<Clock::time_point>() : nullptr;
+  if (timed) call([time] { *time = Clock::now(); });
+  return std::make_shared<CpuMarker>(commands_, polls_to_run_, std::move(time));
+}
+
+bool CpuQueue::wait(const std::shared_ptr<Marker>& marker) {
+  push({nullptr, marker});
+  return true;
+}
+
+void CpuQueue::finish() { commands_->run_to(commands_->pushed()); }
+
+}  // namespace mfy

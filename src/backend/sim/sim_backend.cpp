@@ -1,0 +1,154 @@
+#include "backend/sim/sim_backend.hpp"
+
+#include "backend/host/cpu_queue.hpp"
+#include "base/cpu_copy.hpp"
+#include "base/process.hpp"
+#include "base/settings.hpp"
+
+namespace mfy {
+namespace {
+
+constexpr Size device_count = 2;
+constexpr Size queue_depth = 1024;
+// A program that polls once or twice and goes on as if the work were done gets caught.
+constexpr unsigned polls_to_run = 3;
+// Neither zero nor a plausible number, and of a length that no element type shares.
+constexpr std::array junk{std::byte{0xDE}, std::byte{0xFA}, std::byte{0xFF}, std::byte{0xC5},
+                          std::byte{0xF7}, std::byte{0xA9}, std::byte{0xFE}};
+
+struct SimStorage final : PageStorage {
+  SimStorage(std::shared_ptr<SimState> counts, Memory memory, Size bytes, Size alignment)
+      : PageStorage(bytes, alignment, any_numa_node), state(std::move(counts)) {
+    const Size whole = bytes - bytes % junk.size();
+    cpu_fill(host, whole, junk);
+    std::memcpy(host + whole, junk.data(), bytes - whole);
+    if (memory == Memory::device) host = nullptr;
+    ++state->allocations;
+  }
+  ~SimStorage() override { ++state->frees; }
+
+  std::shared_ptr<SimState> state;
+};
+
+class SimQueue final : public CpuQueue {
+ public:
+  explicit SimQueue(std::shared_ptr<SimState> state) : CpuQueue(polls_to_run), state_(std::move(state)) {}
+
+  std::shared_ptr<Marker> mark(bool timed) override {
+    ++state_->events;
+    return CpuQueue::mark(timed);
+  }
+  void start() override {
+    if (const Size pushed = commands_->pushed(); pushed > queue_depth) commands_->advance_to(pushed - queue_depth);
+  }
+  void flush() override { commands_->advance_to(commands_->pushed()); }
+
+ private:
+  void push(CommandList::Command command) override {
+    if (state_->trips(Fault::submission)) fail(Code::driver, "sim refused a command: an injected fault");
+    if (!command.work) {
+      commands_->push(std::move(command));
+      ++state_->waits;
+      return;
+    }
+    const bool faults = state_->trips(Fault::execution);
+    commands_->push({[state = state_, faults, work = std::move(command.work)] {
+                       if (faults) fail(Code::driver, "a command failed on sim: an injected fault");
+                       work();
+                       ++state->commands_run;
+                     },
+                     nullptr});
+    ++state_->commands_queued;
+  }
+
+  std::shared_ptr<SimState> state_;
+};
+
+void describe_sharing(Description& sim, SimSharing sharing) {
+  const bool coherent = sharing == SimSharing::coherent;
+  sim.import_method = coherent ? ImportMethod::pinned : ImportMethod::wrapped;
+  sim.import_rule.support = sharing == SimSharing::none ? ImportSupport::none
+                            : coherent                  ? ImportSupport::slow
+                                                        : ImportSupport::fast;
+}
+
+Description describe_sim(Size index) {
+  Description sim;
+  sim.api = Api::sim;
+  sim.kind = DeviceKind::simulated;
+  sim.name = text("sim:", index);
+  sim.model = "simulated discrete GPU";
+  sim.driver = "memferry";
+  sim.memory_bytes = sim.max_buffer_bytes = sim.import_rule.max_bytes = 8 * gib;
+  sim.numa_node = static_cast<int>(index);
+  sim.offers_shared = true;
+  sim.pin_domain = PinDomain::sim;
+  sim.has_addresses = sim.runs_host_work = sim.queues_pageable = sim.runs_late = true;
+  sim.max_fill_pattern = 4;
+  sim.stage_uploads_from = 0;
+  sim.stage_downloads_from = 64 * kib;
+  describe_sharing(sim, SimSharing::none);
+  return sim;
+}
+
+class SimDriver final : public Driver {
+ public:
+  std::vector<Description> start() override {
+    std::vector<Description> all;
+    for (Size index = 0; index < device_count; ++index) all.push_back(describe_sim(index));
+    return all;
+  }
+  std::shared_ptr<Backend> open(Size index) override {
+    Description sim = describe_sim(index);
+    if (const auto choice = choice_setting("MEMFERRY_SIM_SHARING", {"none", "coherent", "private_copy"})) {
+      describe_sharing(sim, static_cast<SimSharing>(*choice + 1));
+    }
+    return std::make_shared<SimBackend>(std::move(sim));
+  }
+};
+
+}  // namespace
+
+void Gate::open() {
+  const std::lock_guard lock(mutex_);
+  open_ = true;
+  opened_.notify_all();
+}
+
+bool Gate::done(Effort) {
+  const std::lock_guard lock(mutex_);
+  return open_;
+}
+
+void Gate::wait() {
+  std::unique_lock lock(mutex_);
+  opened_.wait(lock, [this] { return open_; });
+}
+
+std::unique_ptr<Storage> SimBackend::allocate(Memory memory, Size bytes, Size alignment) {
+  if (state_->trips(Fault::allocation)) fail(Code::out_of_memory, "sim refused ", Bytes{bytes}, ": an injected fault");
+  return std::make_unique<SimStorage>(state_, memory, bytes, alignment);
+}
+
+std::shared_ptr<Queue> SimBackend::create_queue() { return std::make_shared<SimQueue>(state_); }
+
+LockResult SimBackend::lock(Range range, bool /*read_only*/) {
+  if (range.size() > state_->max_registration) return {LockResult::Outcome::failed, 0, "sim's largest registration"};
+  if (state_->trips(Fault::registration)) return {LockResult::Outcome::failed, 0, "an injected fault"};
+  ++state_->registrations;
+  return {LockResult::Outcome::locked, range.begin};
+}
+
+void SimBackend::unlock(Range) noexcept { ++state_->unregistrations; }
+
+std::unique_ptr<Storage> SimBackend::wrap(Range home, bool /*read_only*/) {
+  auto copy = allocate(Memory::device, home.size(), description_.alignment);
+  cpu_copy(pointer_at(copy->address), home.data(), home.size());
+  return copy;
+}
+
+void SimBackend::set_sharing(SimSharing sharing) { describe_sharing(description_, sharing); }
+
+Driver& sim_driver() { return per_process<SimDriver>(); }
+
+}  // namespace mfy

@@ -1,0 +1,31 @@
+// What the process has mapped where.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "base/checked.hpp"
+
+namespace mfy {
+
+struct Region {
+  Range range;
+  bool readable;
+  bool writable;
+  friend bool operator==(const Region&, const Region&) = default;
+};
+
+/// The mappings that touch `range`, in order and cut to it; nothing where /proc is not mounted.
+std::optional<std::vector<Region>> regions_in(Range range);
+/// The same from the text of /proc/self/maps, which is all that Linux offers before 6.11.
+std::optional<std::vector<Region>> regions_in_text(Range range);
+
+struct Accessibility {
+  std::optional<Size> first_unreadable;  // an address that is unmapped or may not be read
+  bool writable = true;                  // at the start of the range
+  Size alike_until = 0;                  // where that first changes, or the end of the range
+};
+
+Accessibility accessibility_of(Range range);
+
+}  // namespace mfy

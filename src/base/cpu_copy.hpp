@@ -1,0 +1,31 @@
+// Copies and fills by the CPU, on several threads when they are large.
+#pragma once
+
+#include <cstring>
+#include <span>
+
+#include "base/checked.hpp"
+
+namespace mfy {
+
+// Below this, one thread is done before a second one has taken its first piece.
+inline constexpr Size parallel_copy_from = 512 * kib;
+
+void cpu_copy_large(std::byte* to, const std::byte* from, Size bytes, Size whole);
+
+/// Copies between ranges that do not overlap. `whole` is the size of the transfer that this copy is part of: when that
+/// is too large for the cache, the stores bypass it.
+inline void cpu_copy(std::byte* to, const std::byte* from, Size bytes, Size whole) {
+  if (bytes < parallel_copy_from) {
+    std::memcpy(to, from, bytes);
+  } else {
+    cpu_copy_large(to, from, bytes, whole);
+  }
+}
+
+inline void cpu_copy(std::byte* to, const std::byte* from, Size bytes) { cpu_copy(to, from, bytes, bytes); }
+
+/// Repeats `pattern` over `bytes`, which is a multiple of its size.
+void cpu_fill(std::byte* to, Size bytes, std::span<const std::byte> pattern);
+
+}  // namespace mfy

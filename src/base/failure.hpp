@@ -1,0 +1,84 @@
+// The one exception type inside the library, and the means to word it.
+#pragma once
+
+#include <concepts>
+#include <cstdint>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+
+namespace mfy {
+
+/// Numbered like the status codes of the C API.
+enum class Code : std::int32_t {
+  invalid_argument = 1,
+  out_of_range,
+  size_mismatch,
+  overlap,
+  read_only,
+  busy,
+  out_of_memory,
+  over_budget,
+  import_refused,
+  not_found,
+  unsupported,
+  io,
+  bad_format,
+  driver,
+  misuse,
+  forked,
+};
+
+class Failure : public std::runtime_error {
+ public:
+  Failure(Code code, const std::string& message) : std::runtime_error(message), code_(code) {}
+  Code code() const noexcept { return code_; }
+  /// Giving memory back might let the failed call succeed.
+  bool is_shortage() const noexcept { return code_ == Code::out_of_memory || code_ == Code::over_budget; }
+
+ private:
+  Code code_;
+};
+
+/// The exception being handled, as a Failure. Call it inside a catch block.
+Failure current_failure();
+
+/// Prints as "4194304 bytes (4 MiB)".
+struct Bytes {
+  std::uint64_t count;
+};
+
+void append(std::string& out, std::string_view part);
+void append(std::string& out, const char* part);
+void append(std::string& out, const void* address);
+void append(std::string& out, Bytes bytes);
+template <std::integral Number>
+void append(std::string& out, Number number) {
+  out += std::to_string(number);
+}
+
+template <class... Parts>
+std::string text(const Parts&... parts) {
+  std::string out;
+  (append(out, parts), ...);
+  return out;
+}
+
+/// Throws. Parts are taken by value so that a check on a hot path keeps its operands in registers.
+template <class... Parts>
+[[noreturn, gnu::cold, gnu::noinline]] void fail(Code code, Parts... parts) {  // NOLINT(performance-unnecessary-*)
+  throw Failure(code, text(parts...));
+}
+
+/// For clean-up that has nobody to report to. Returns whether `step` went through.
+template <class Step>
+bool attempt(Step&& step) noexcept {
+  try {
+    step();
+    return true;
+  } catch (...) {
+    return false;
+  }
+}
+
+}  // namespace mfy

@@ -1,0 +1,237 @@
+#include "core/arena.hpp"
+
+#include <algorithm>
+
+namespace mfy {
+namespace {
+
+std::pair<Size, Slab*> entry_of(Slab& slab) { return {slab.storage->address, &slab}; }
+
+bool is_aligned(const Extent& block, Size alignment) {
+  const Storage& storage = *block.slab->storage;
+  const Size address = storage.host ? address_of(storage.host) : storage.address;
+  return alignment == 0 || (address != 0 && (address + block.start) % alignment == 0);
+}
+
+}  // namespace
+
+Arena::~Arena() {
+  for (const auto& [address, slab] : slabs_) {
+    for (Extent* node = slab->first; node;) delete static_cast<Block*>(std::exchange(node, node->after));
+    delete slab;
+  }
+  while (spare_nodes_) delete static_cast<Block*>(std::exchange(spare_nodes_, spare_nodes_->next));
+}
+
+/// Called before anything changes, so that running out of host memory leaves the arena as it was.
+void Arena::ensure_spare_node() {
+  if (spare_nodes_) return;
+  auto* const node = new Block;
+  node->arena = this;
+  spare_nodes_ = node;
+}
+
+Block& Arena::take_node() { return static_cast<Block&>(*std::exchange(spare_nodes_, spare_nodes_->next)); }
+
+bool Arena::suits(const Extent& block, const Fit& fit) {
+  return block.extent >= fit.least && block.extent <= fit.most && block.use != Slab::Use::unpooled &&
+         is_aligned(block, fit.alignment);
+}
+
+/// Cuts `block` after `extent` bytes and returns the rest, which is in no list.
+Block& Arena::split(Block& block, Size extent) {
+  Block& rest = take_node();
+  rest.slab = block.slab;
+  rest.use = block.use;
+  rest.start = block.start + extent;
+  rest.extent = block.extent - extent;
+  rest.before = &block;
+  rest.after = block.after;
+  if (rest.after) rest.after->before = &rest;
+  block.after = &rest;
+  block.extent = extent;
+  return rest;
+}
+
+Block& Arena::hand_out(Block& block, const Fit& fit) {
+  const Storage& storage = *block.slab->storage;
+  if (block.use == Slab::Use::whole) block.slab->last_request = fit.bytes;
+  block.state = Extent::State::live;
+  block.size = fit.bytes;
+  block.place = {&storage, block.start};
+  block.host = storage.host ? storage.host + block.start : nullptr;
+  block.inherits = !block.uses.empty();
+  block.references.reset();
+  live_bytes_ += block.extent;
+  return block;
+}
+
+Block* Arena::take_idle(const Fit& fit) {
+  if (!fit.carve) {
+    Extent* const found =
+        whole_.search(fit.least, fit.most, [&](const Extent& block) { return is_aligned(block, fit.alignment); });
+    if (!found) return nullptr;
+    whole_.remove(*found);
+    return &hand_out(static_cast<Block&>(*found), fit);
+  }
+  Extent* found = carved_.find(fit.least);
+  if (!found) found = carved_.search(fit.least, unlimited, [](const Extent&) { return true; });
+  if (!found) return nullptr;
+  ensure_spare_node();
+  auto& block = static_cast<Block&>(*found);
+  carved_.remove(block);
+  if (block.extent > fit.least) {
+    Block& rest = split(block, fit.least);
+    rest.state = Extent::State::idle;
+    carved_.insert(rest);
+  }
+  return &hand_out(block, fit);
+}
+
+Block& Arena::revive(Block& block, const Fit& fit) {
+  if (block.use == Slab::Use::carved && block.extent / 2 >= fit.least && fit.carve) {
+    // The rest stays pending, behind the same work.
+    ensure_spare_node();
+    Uses copy;
+    block.uses.for_each([&](const Use& use) {
+      if (!use.finished()) copy.of(*use.timeline) = use;
+    });
+    Block& rest = split(block, fit.least);
+    rest.uses = std::move(copy);
+    rest.state = Extent::State::pending;
+    pending_.push(rest);
+  }
+  pending_.remove(block);
+  pending_bytes_ -= block.extent;
+  if (block.uses.finished()) block.uses.clear();
+  block.uses.for_each([](Use& use) { use.inherited = use.last; });
+  return hand_out(block, fit);
+}
+
+Block& Arena::add_slab(std::unique_ptr<Slab>& slab, const Fit& fit) {
+  ensure_spare_node();
+  std::unique_ptr<Block> node(&take_node());
+  ensure_spare_node();
+  slabs_.insert(std::upper_bound(slabs_.begin(), slabs_.end(), entry_of(*slab)), entry_of(*slab));
+  Block& block = *node.release();
+  block.slab = slab.release();
+  block.slab->first = &block;
+  block.use = block.slab->use;
+  block.start = 0;
+  block.extent = block.slab->storage->size;
+  block.before = block.after = nullptr;
+  slab_bytes_ += block.extent;
+  if (block.use == Slab::Use::carved) {
+    ++carved_slabs_;
+    block.state = Extent::State::live;  // or the rest would merge back into it
+    if (block.extent > fit.least) make_idle(split(block, fit.least));
+  }
+  return hand_out(block, fit);
+}
+
+void Arena::give_back(Block& block) {
+  live_bytes_ -= block.extent;
+  if (block.uses.empty() || block.uses.finished()) return make_idle(block);
+  block.state = Extent::State::pending;
+  pending_.push(block);
+  pending_bytes_ += block.extent;
+}
+
+void Arena::absorb_next(Extent& block) {
+  Extent& gone = *block.after;
+  block.extent += gone.extent;
+  block.after = gone.after;
+  if (block.after) block.after->before = &block;
+  gone.next = std::exchange(spare_nodes_, &gone);
+}
+
+void Arena::make_idle(Block& block) {
+  if (!block.uses.empty()) block.uses.clear();
+  block.state = Extent::State::idle;
+  if (block.use != Slab::Use::carved) {
+    block.slab->freed_at = ++clock_;
+    return block.use == Slab::Use::whole ? whole_.insert(block) : unpooled_.push(block);
+  }
+  Extent* merged = &block;
+  if (block.after && block.after->state == Extent::State::idle) {
+    carved_.remove(*block.after);
+    absorb_next(block);
+  }
+  if (block.before && block.before->state == Extent::State::idle) {
+    merged = block.before;
+    carved_.remove(*merged);
+    absorb_next(*merged);
+  }
+  if (merged->fills_slab()) merged->slab->freed_at = ++clock_;
+  carved_.insert(*merged);
+}
+
+void Arena::collect() {
+  for (Extent* node = pending_.head; node;) {
+    auto& block = static_cast<Block&>(*std::exchange(node, node->next));
+    if (!block.uses.finished()) continue;
+    pending_.remove(block);
+    pending_bytes_ -= block.extent;
+    make_idle(block);
+  }
+}
+
+std::unique_ptr<Slab> Arena::remove_slab(Extent& block) {
+  switch (block.use) {
+    case Slab::Use::carved:
+      carved_.remove(block);
+      --carved_slabs_;
+      break;
+    case Slab::Use::whole: whole_.remove(block); break;
+    case Slab::Use::unpooled: unpooled_.remove(block); break;
+  }
+  slab_bytes_ -= block.extent;
+  slabs_.erase(std::lower_bound(slabs_.begin(), slabs_.end(), entry_of(*block.slab)));
+  block.next = std::exchange(spare_nodes_, &block);
+  return std::unique_ptr<Slab>(block.slab);
+}
+
+std::unique_ptr<Slab> Arena::remove_oldest_slab() {
+  Extent* oldest = nullptr;
+  const auto consider = [&](Extent& block) {
+    if (block.fills_slab() && (!oldest || block.slab->freed_at < oldest->slab->freed_at)) oldest = &block;
+    return false;
+  };
+  whole_.search(0, unlimited, consider);
+  carved_.search(0, unlimited, consider);
+  return oldest ? remove_slab(*oldest) : nullptr;
+}
+
+std::unique_ptr<Slab> Arena::remove_any_slab() {
+  const auto is_whole = [](const Extent& block) { return block.fills_slab(); };
+  Extent* found = unpooled_.head;
+  if (!found) found = whole_.search(0, unlimited, is_whole);
+  if (!found) found = carved_.search(0, unlimited, is_whole);
+  return found ? remove_slab(*found) : nullptr;
+}
+
+std::unique_ptr<Slab> Arena::remove_unpooled_slab() { return unpooled_.head ? remove_slab(*unpooled_.head) : nullptr; }
+
+std::unique_ptr<Slab> Arena::remove_slab_for(const Fit& fit) {
+  Extent* found = nullptr;
+  if (!fit.carve) {
+    found = whole_.search(fit.least, fit.most, [&](const Extent& block) { return suits(block, fit); });
+  } else if (carved_slabs_ > 1) {  // or two threads would take one slab from each other for ever
+    found = carved_.search(fit.least, unlimited, [](const Extent& block) { return block.fills_slab(); });
+  }
+  return found ? remove_slab(*found) : nullptr;
+}
+
+Block* Arena::find_live(Size address) const {
+  const auto after = std::upper_bound(slabs_.begin(), slabs_.end(), address,
+                                      [](Size wanted, const auto& entry) { return wanted < entry.first; });
+  if (after == slabs_.begin()) return nullptr;
+  const auto& [base, slab] = *std::prev(after);
+  for (Extent* node = slab->first; node && base != 0; node = node->after) {
+    auto& block = static_cast<Block&>(*node);
+    if (block.state == Extent::State::live && address - base - block.start < block.size) return &block;
+  }
+  return nullptr;
+}
+
+}  // namespace mfy

@@ -1,0 +1,144 @@
+// One lane of a pool: slabs from the driver, cut into blocks. It makes no driver call and never waits.
+#pragma once
+
+#include "core/allocation.hpp"
+#include "core/budget.hpp"
+#include "core/size_bins.hpp"
+
+namespace mfy {
+
+class Arena;
+class Pool;
+struct Block;
+
+/// One driver allocation.
+struct Slab {
+  enum class Use : std::uint8_t {
+    carved,    // cut into blocks, which merge again when they are free
+    whole,     // one block, cached when it is free
+    unpooled,  // one block, for the driver to have back
+  };
+
+  Charge charge;  // declared first, so refunded after the storage is gone
+  std::unique_ptr<Storage> storage;
+  Use use = Use::whole;
+  Block* first = nullptr;
+  Size last_request = 0;
+  Size freed_at = 0;  // on its arena's clock
+};
+
+/// What splitting and merging touch, in one cache line.
+struct alignas(cache_line) Extent {
+  enum class State : std::uint8_t { live, pending, idle };
+
+  Size start = 0;  // within the slab
+  Size extent = 0;
+  Slab* slab = nullptr;
+  Extent* before = nullptr;  // neighbours in the slab
+  Extent* after = nullptr;
+  Extent* previous = nullptr;  // neighbours in a bin or list
+  Extent* next = nullptr;
+  std::uint16_t bin = 0;
+  State state = State::idle;
+  Slab::Use use = Slab::Use::whole;
+
+  bool fills_slab() const { return !before && !after; }
+};
+
+struct Block final : Extent, Allocation {
+  Arena* arena = nullptr;
+
+ private:
+  void drop() noexcept override;
+};
+
+/// What a caller wants of a pool.
+struct Fit {
+  Size bytes = 0;  // as asked for
+  Size least = 0;  // the extent that it needs
+  Size most = 0;   // the largest block that it may be given whole
+  Size alignment = 0;  // if above the device's; else zero
+  bool carve = false;
+};
+
+/// Every member function needs `lock`. A block is live (it has references), pending (dropped, with unfinished uses) or
+/// idle.
+class alignas(cache_line) Arena {
+ public:
+  Arena() = default;
+  Arena(const Arena&) = delete;
+  Arena& operator=(const Arena&) = delete;
+  ~Arena();
+
+  /// An idle block, or null.
+  Block* take_idle(const Fit& fit);
+
+  /// The newest of the first `depth` pending blocks that fits and that `accept` takes, or null. It keeps its uses.
+  template <class Accept>
+  Block* take_pending(const Fit& fit, Size depth, Accept&& accept) {
+    for (Extent* node = pending_.head; node && depth != 0; node = node->next, --depth) {
+      auto& block = static_cast<Block&>(*node);
+      if (suits(block, fit) && accept(block.uses)) return &revive(block, fit);
+    }
+    return nullptr;
+  }
+
+  /// Takes over a slab, and returns its first `fit.least` bytes as a live block.
+  Block& add_slab(std::unique_ptr<Slab>& slab, const Fit& fit);
+
+  /// A live block has lost its last reference.
+  void give_back(Block& block);
+
+  /// Makes the pending blocks whose work is known to be done idle.
+  void collect();
+
+  /// Calls `visit(use)` for each use of a pending block.
+  template <class Visit>
+  void for_each_pending_use(Visit&& visit) {
+    for (Extent* node = pending_.head; node; node = node->next) static_cast<Block*>(node)->uses.for_each(visit);
+  }
+
+  /// Removes the slab that has been wholly idle for longest, or returns null.
+  std::unique_ptr<Slab> remove_oldest_slab();
+  /// Removes a wholly idle slab of any kind, or returns null.
+  std::unique_ptr<Slab> remove_any_slab();
+  std::unique_ptr<Slab> remove_unpooled_slab();
+  /// Removes a wholly idle slab that fits, for another arena, if this one can spare it.
+  std::unique_ptr<Slab> remove_slab_for(const Fit& fit);
+
+  /// The live block that holds device address `address`, or null.
+  Block* find_live(Size address) const;
+
+  bool has_pending() const { return pending_.head != nullptr; }
+  Size live_bytes() const { return live_bytes_; }
+  Spare spare() const { return {pending_bytes_, slab_bytes_ - live_bytes_ - pending_bytes_}; }
+
+  SpinLock lock;
+  bool watched = false;  // the device has no handles, and closes when this arena's last live block goes
+  Pool* pool = nullptr;
+
+ private:
+  static bool suits(const Extent& block, const Fit& fit);
+  Block& revive(Block& block, const Fit& fit);
+  Block& hand_out(Block& block, const Fit& fit);
+  Block& split(Block& block, Size extent);
+  void make_idle(Block& block);
+  void absorb_next(Extent& block);
+  std::unique_ptr<Slab> remove_slab(Extent& block);
+  void ensure_spare_node();
+  Block& take_node();
+
+  Size live_bytes_ = 0;
+  Size pending_bytes_ = 0;
+  Size slab_bytes_ = 0;
+  Size carved_slabs_ = 0;
+  Size clock_ = 0;
+  NodeList<Extent> pending_;
+  NodeList<Extent> unpooled_;  // idle
+  Extent* spare_nodes_ = nullptr;
+  std::vector<std::pair<Size, Slab*>> slabs_;  // owned, sorted by address
+  SizeBins<Extent> carved_;
+  SizeBins<Extent> whole_;
+};
+
+}  // namespace mfy

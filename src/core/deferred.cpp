@@ -1,0 +1,120 @@
+#include "core/deferred.hpp"
+
+#include "base/process.hpp"
+#include "core/attached.hpp"
+#include "core/device.hpp"
+#include "core/restraint.hpp"
+
+namespace mfy {
+namespace {
+
+constexpr Size first_due = 16;
+
+struct Deferred {
+  std::mutex mutex;  // guards the two lists, and the uses of the entries
+  Attached* first = nullptr;
+  std::vector<std::pair<void (*)(void*), void*>> postponed;
+  std::atomic<Size> count{0};  // of both
+  std::atomic<Size> due{first_due};
+};
+
+using Ticks = std::vector<std::pair<Timeline*, Size>>;
+
+template <class Test>
+Ticks ticks_where(Deferred& list, Test wanted) {
+  Ticks ticks;
+  const std::lock_guard lock(list.mutex);
+  for (Attached* entry = list.first; entry; entry = entry->next_deferred) {
+    if (wanted(*entry)) entry->uses.for_each([&](const Use& use) { ticks.emplace_back(use.timeline, use.last); });
+  }
+  return ticks;
+}
+
+/// Counts an entry's memory as pending instead of live, or back.
+void count_as_pending(Attached& entry, bool pending) {
+  const auto move = [&](Memory memory, Size bytes) {
+    std::atomic<Size>& deferred = entry.device->allocator().budget(memory)->deferred;
+    pending ? deferred += bytes : deferred -= bytes;
+  };
+  move(Memory::device, entry.twin ? static_cast<const Block&>(*entry.twin).extent : 0);
+  move(Memory::pinned, entry.deferred_pinned_bytes);
+}
+
+/// Each entry that is returned comes with a reference to its device.
+Attached* take_finished(Deferred& list) {
+  Attached* finished = nullptr;
+  const std::lock_guard lock(list.mutex);
+  for (Attached** link = &list.first; *link;) {
+    Attached& entry = **link;
+    if (!entry.uses.finished()) {
+      link = &entry.next_deferred;
+      continue;
+    }
+    *link = std::exchange(entry.next_deferred, finished);
+    finished = &entry;
+    --list.count;
+    entry.device->retain();
+    --entry.device->deferred_count;
+  }
+  return finished;
+}
+
+}  // namespace
+
+void defer(Attached& dropped) noexcept {
+  for (const auto& entry : dropped.pins) {
+    const bool ours_alone = entry->charge.is_against(*dropped.device->allocator().budget(Memory::pinned)) &&
+                            entry->references.count() == 1;
+    if (ours_alone) dropped.deferred_pinned_bytes += entry->range.size();
+  }
+  count_as_pending(dropped, true);
+  auto& list = per_process<Deferred>();
+  const std::lock_guard lock(list.mutex);
+  ++dropped.device->deferred_count;
+  dropped.next_deferred = std::exchange(list.first, &dropped);
+  ++list.count;
+}
+
+void postpone(void (*release)(void*), void* handle) noexcept {
+  attempt([&] {
+    auto& list = per_process<Deferred>();
+    const std::lock_guard lock(list.mutex);
+    list.postponed.emplace_back(release, handle);
+    ++list.count;
+  });
+}
+
+void collect_deferred() noexcept {
+  auto& list = per_process<Deferred>();
+  if (list.count.load(std::memory_order_acquire) == 0 || is_exiting()) return;
+  attempt([&] {
+    for (const auto& [timeline, tick] : ticks_where(list, [](const Attached&) { return true; })) timeline->peek(tick);
+  });
+  for (Attached* entry = take_finished(list); entry;) {
+    const auto device = Ref<Device>::adopt(entry->device);
+    count_as_pending(*entry, false);
+    delete std::exchange(entry, entry->next_deferred);
+  }
+  std::unique_lock lock(list.mutex);
+  const auto postponed = std::exchange(list.postponed, {});
+  list.count -= postponed.size();
+  list.due = 2 * list.count + first_due;
+  lock.unlock();
+  for (const auto& [release, handle] : postponed) release(handle);
+}
+
+void collect_deferred_if_due() noexcept {
+  auto& list = per_process<Deferred>();
+  if (list.count.load(std::memory_order_relaxed) >= list.due.load(std::memory_order_relaxed)) collect_deferred();
+}
+
+bool drain_deferred_memory(Device& device) {
+  const Ticks ticks = ticks_where(per_process<Deferred>(), [&](const Attached& entry) {
+    return entry.device == &device && (entry.twin || !entry.pins.empty());
+  });
+  for (const auto& entry : ticks) attempt([&] { entry.first->wait(entry.second); });
+  collect_deferred();
+  return !ticks.empty();
+}
+
+}  // namespace mfy

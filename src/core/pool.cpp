@@ -1,0 +1,281 @@
+#include "core/pool.hpp"
+
+#include "core/device.hpp"
+
+namespace mfy {
+namespace {
+
+// Slabs of 16 MiB keep reserved within 1.2 times live on the benchmark's trace. Pinned slabs are smaller, as an ordinary
+// user may lock 8 MiB in all.
+constexpr Size device_slab = 16 * mib;
+constexpr Size pinned_slab = 2 * mib;
+constexpr Size smallest_slab = 64 * kib;
+// Under a cap, waste could refuse a later request that ought to fit. Slabs are at most this part of the cap, and a
+// request above the second part gets exactly its size.
+constexpr Size slabs_in_cap = 32;
+constexpr Size exact_part_of_cap = 256;
+// The fast path looks at this many of the blocks dropped last.
+constexpr Size recent_drops = 8;
+// Up to this much may wait behind other streams before a request takes such a block rather than new memory.
+constexpr Size pending_tolerated = 64 * mib;
+// A pool may always reserve this much beyond its peak demand.
+constexpr Size least_headroom = 64 * mib;
+
+/// How much larger than the request a cached block may be.
+Size slack_for(Memory memory, Size bytes) {
+  if (memory == Memory::pinned) return bytes / 64 + page_size();
+  return std::clamp(bytes / 4, 4 * kib, 64 * mib);
+}
+
+/// A new whole block is a little larger than asked, so that a size that creeps upwards finds it again.
+Size rounded_for(Memory memory, Size bytes) {
+  if (memory == Memory::pinned) return round_up(bytes, page_size());
+  return round_up(bytes, std::clamp<Size>(std::bit_floor(bytes) / 32, 256, huge_page_size));
+}
+
+/// Whether a block with these uses can be handed out with no waiting.
+struct FreeFor {
+  const Request& request;
+
+  bool operator()(Uses& uses) const {
+    return uses.all_of([this](const Use& use) {
+      return use.finished() || (use.timeline == request.stream && !request.must_be_idle && !use.timeline->broken());
+    });
+  }
+};
+
+}  // namespace
+
+Pool::Pool(Device& device, Backend& backend, Memory memory, std::shared_ptr<Budget> budget)
+    : device_(device),
+      backend_(backend),
+      memory_(memory),
+      carves_(memory == Memory::pinned || backend.description().has_addresses),
+      unit_(std::max<Size>(backend.description().alignment, 256)),
+      budget_(std::move(budget)) {
+  for (Arena& arena : arenas_) arena.pool = this;
+}
+
+/// Runs `step` on each arena in use, under its lock, until one gives something.
+template <class Step>
+auto Pool::first_of_arenas(Step&& step) {
+  decltype(step(arenas_[0])) found{};
+  for (unsigned lane = 0; lane < lanes_used_.load() && !found; ++lane) {
+    const std::lock_guard lock(arenas_[lane].lock);
+    found = step(arenas_[lane]);
+  }
+  return found;
+}
+
+Size Pool::slab_bytes() const {
+  return std::min(memory_ == Memory::pinned ? pinned_slab : device_slab,
+                  std::bit_floor(budget_->limit.load(std::memory_order_relaxed) / slabs_in_cap));
+}
+
+Fit Pool::fit_for(const Request& request) const {
+  const Size bytes = request.bytes;
+  const Size alignment = request.alignment > unit_ || !carves_ ? request.alignment : 0;
+  const bool over_aligned = alignment > backend_.description().alignment;
+  if (!request.pooled || bytes > budget_->limit.load(std::memory_order_relaxed) / exact_part_of_cap) {
+    return {bytes, bytes, bytes, over_aligned ? alignment : 0, false};
+  }
+  if (const Size slab = slab_bytes(); carves_ && !over_aligned && bytes < slab / 2 && slab >= smallest_slab) {
+    const Size extent = round_up(bytes, unit_);
+    return {bytes, extent, extent + extent / 4, 0, true};
+  }
+  return {bytes, bytes, bytes + slack_for(memory_, bytes), over_aligned ? alignment : 0, false};
+}
+
+Block* Pool::label(Block* block) const {
+  if (block) {
+    block->device = &device_;
+    block->memory = memory_;
+  }
+  return block;
+}
+
+[[gnu::flatten]] Block* Pool::take(const Request& request) {
+  const Fit fit = fit_for(request);
+  Arena& arena = arenas_[lock_own_lane([this](unsigned lane) -> SpinLock& { return arenas_[lane].lock; })];
+  const std::lock_guard lock(arena.lock, std::adopt_lock);
+  Block* const block = arena.has_pending() ? arena.take_pending(fit, recent_drops, FreeFor{request}) : nullptr;
+  return label(block ? block : arena.take_idle(fit));
+}
+
+Block* Pool::search(const Request& request) {
+  const Fit fit = fit_for(request);
+  // Before the driver is asked anything: reuse on one stream takes no event.
+  Block* block = first_of_arenas([&](Arena& arena) { return label(arena.take_pending(fit, unlimited, FreeFor{request})); });
+  if (block) return block;
+  Size pending = 0;
+  for (const bool ask_driver : {false, true}) {
+    if (ask_driver) learn_progress(false);
+    pending = spare().pending;
+    if ((block = take(request))) return block;
+    if (auto slab = first_of_arenas([&](Arena& arena) { return arena.remove_slab_for(fit); })) {
+      return &add(std::move(slab), fit);
+    }
+    if (pending == 0) break;
+  }
+  return pending > pending_tolerated ? take_busy(request, fit) : nullptr;
+}
+
+Block* Pool::take_busy(const Request& request, const Fit& fit) {
+  if (request.must_be_idle) return nullptr;
+  // Only behind streams of this device, which a wait on the device can follow.
+  const auto can_follow = [this](Uses& uses) {
+    return uses.all_of([this](const Use& use) {
+      return use.finished() || (use.timeline->device() == &device_ && !use.timeline->broken());
+    });
+  };
+  return first_of_arenas([&](Arena& arena) { return label(arena.take_pending(fit, unlimited, can_follow)); });
+}
+
+Block* Pool::scavenge(const Request& request) {
+  if (!request.pooled) return nullptr;
+  Fit fit = fit_for(request);
+  if (carves_ && fit.alignment == 0) {
+    const Fit carved{fit.bytes, round_up(fit.bytes, unit_), unlimited, 0, true};
+    if (Block* block = first_of_arenas([&](Arena& arena) { return label(arena.take_idle(carved)); })) return block;
+  }
+  if (Block* block = take_busy(request, fit)) return block;
+  fit.most = unlimited;
+  return take_busy(request, fit);
+}
+
+Block& Pool::add(std::unique_ptr<Slab> slab, const Fit& fit) {
+  const unsigned lane = lock_own_lane([this](unsigned i) -> SpinLock& { return arenas_[i].lock; });
+  const std::lock_guard lock(arenas_[lane].lock, std::adopt_lock);
+  for (unsigned used = lanes_used_.load(); used <= lane && !lanes_used_.compare_exchange_weak(used, lane + 1);) {
+  }
+  return *label(&arenas_[lane].add_slab(slab, fit));
+}
+
+Block& Pool::grow(const Request& request, bool exact) {
+  Fit fit = fit_for(request);
+  if (exact) fit = {fit.bytes, fit.bytes, fit.bytes, fit.alignment, false};
+  const Description& description = backend_.description();
+  Size bytes = fit.carve ? std::max(slab_bytes(), fit.least) : std::min(rounded_for(memory_, fit.bytes), fit.most);
+  if (memory_ != Memory::pinned) bytes = std::min(bytes, description.max_buffer_bytes);
+  if (!exact) make_room(request, bytes);
+
+  auto slab = std::make_unique<Slab>();
+  slab->charge = Charge(budget_, bytes);
+  if (!slab->charge) {
+    if (budget_->limit < budget_->capacity) fail(Code::over_budget, "that would pass the limit");
+    fail(Code::out_of_memory, "that would pass the ", Bytes{budget_->capacity}, " that there are");
+  }
+  slab->storage = backend_.allocate(memory_, bytes, std::max(fit.alignment, description.alignment));
+  slab->use = !request.pooled ? Slab::Use::unpooled : fit.carve ? Slab::Use::carved : Slab::Use::whole;
+  slab->charge.confirm();
+  ++budget_->driver_allocations;
+  return add(std::move(slab), fit);
+}
+
+/// A pool that is about to grow first gives back what it has not used for longest, so that it reserves little more than
+/// was ever needed at once. If a size that it gave back is then asked for again, the program goes round in a cycle, and
+/// the pool may keep that much more.
+void Pool::make_room(const Request& request, Size new_bytes) {
+  const Spare unused = spare();
+  const Size demand = live_bytes() + unused.pending;
+  std::unique_lock lock(history_mutex_);
+  if (auto* seen = std::find(evicted_requests_.begin(), evicted_requests_.end(), request.bytes);
+      seen != evicted_requests_.end()) {
+    allowance_ += new_bytes;
+    *seen = 0;
+  }
+  peak_demand_ = std::max(peak_demand_, demand + request.bytes);
+  const Size allowed = peak_demand_ + std::max(peak_demand_ / 8, least_headroom) + allowance_;
+  lock.unlock();
+  if (demand + unused.cached + new_bytes > allowed) release_cached(allowed - std::min(allowed, demand + new_bytes));
+}
+
+void Pool::release_cached(Size keep) {
+  for (Size cached = spare().cached; cached > keep;) {
+    const auto slab =
+        first_of_arenas([=](Arena& arena) { return keep == 0 ? arena.remove_any_slab() : arena.remove_oldest_slab(); });
+    if (!slab) return;
+    cached -= std::min(cached, slab->storage->size);
+    if (slab->use == Slab::Use::unpooled) --dropped_unpooled_;
+    const std::lock_guard lock(history_mutex_);
+    evicted_requests_[evictions_++ % evicted_requests_.size()] = slab->last_request;
+  }
+}
+
+void Pool::release_unpooled() {
+  if (!has_unpooled_to_release()) return;
+  learn_progress(false);
+  const auto remove = [](Arena& arena) {
+    arena.collect();
+    return arena.remove_unpooled_slab();
+  };
+  while (first_of_arenas(remove)) --dropped_unpooled_;
+}
+
+void Pool::forget_history() {
+  const std::lock_guard lock(history_mutex_);
+  peak_demand_ = allowance_ = 0;
+  evicted_requests_ = {};
+}
+
+void Pool::learn_progress(bool wait) {
+  std::vector<std::pair<Timeline*, Size>> ticks;
+  first_of_arenas([&](Arena& arena) {
+    arena.for_each_pending_use([&](const Use& use) {
+      if (!use.finished()) ticks.emplace_back(use.timeline, use.last);
+    });
+    return false;
+  });
+  // Oldest first on each stream, and no further than the first that is not done.
+  std::sort(ticks.begin(), ticks.end());
+  const Timeline* unfinished = nullptr;
+  for (const auto& entry : ticks) {
+    if (entry.first == unfinished) continue;
+    if (wait) attempt([&] { entry.first->wait(entry.second); });
+    if (!entry.first->peek(entry.second)) unfinished = entry.first;
+  }
+}
+
+Spare Pool::spare() {
+  Spare total;
+  first_of_arenas([&](Arena& arena) {
+    arena.collect();
+    total += arena.spare();
+    return false;
+  });
+  return total;
+}
+
+Size Pool::live_bytes() {
+  Size total = 0;
+  first_of_arenas([&](Arena& arena) {
+    total += arena.live_bytes();
+    return false;
+  });
+  return total;
+}
+
+Ref<Allocation> Pool::find(Size address) {
+  return first_of_arenas([=](Arena& arena) {
+    Block* const block = arena.find_live(address);
+    return Ref<Allocation>::adopt(block && block->references.add_if_alive() ? block : nullptr);
+  });
+}
+
+[[gnu::flatten]] void Pool::give_back(Block& block) noexcept {
+  if (!block.uses.empty()) block.uses.mark_native_work();
+  if (memory_ == Memory::pinned) device_.pins().withdraw(block);
+  if (block.use == Slab::Use::unpooled) ++dropped_unpooled_;
+  Ref<Device> closing;  // released after the lock
+  Arena& arena = *block.arena;
+  const std::lock_guard lock(arena.lock);
+  arena.give_back(block);
+  if (arena.watched && arena.live_bytes() == 0) [[unlikely]] {
+    arena.watched = false;
+    closing = Ref(device_);
+  }
+}
+
+void Block::drop() noexcept { arena->pool->give_back(*this); }
+
+}  // namespace mfy

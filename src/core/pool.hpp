@@ -1,0 +1,78 @@
+// The blocks of one kind of memory on one device, and the steps by which a request is met.
+#pragma once
+
+#include "backend/backend.hpp"
+#include "core/arena.hpp"
+
+namespace mfy {
+
+struct Request {
+  Size bytes = 0;
+  Size alignment = 0;  // a power of two, or zero for the device's own
+  bool pooled = true;
+  bool must_be_idle = false;         // the CPU will touch it without going through a stream
+  const Timeline* stream = nullptr;  // blocks that only this stream still uses are as good as idle ones
+};
+
+/// Each step returns a live block or null. Allocator runs them in order. No driver is called under an arena's lock.
+class Pool {
+ public:
+  Pool(Device& device, Backend& backend, Memory memory, std::shared_ptr<Budget> budget);
+
+  /// From the calling thread's arena, in constant time.
+  Block* take(const Request& request);
+  /// From any arena, after asking the driver which work is done.
+  Block* search(const Request& request);
+  /// From the driver. `exact` asks it for no more than the request. Fails if that or the budget refuses.
+  Block& grow(const Request& request, bool exact);
+  /// Anything large enough, even if the taker must then wait for another stream.
+  Block* scavenge(const Request& request);
+
+  void give_back(Block& block) noexcept;
+
+  /// Asks the driver about the work behind pending blocks, or waits for it.
+  void learn_progress(bool wait);
+  /// Gives the driver wholly idle slabs, oldest first, until at most `keep` bytes are cached.
+  void release_cached(Size keep);
+  void release_unpooled();
+  void forget_history();
+  bool has_unpooled_to_release() const { return dropped_unpooled_.load(std::memory_order_relaxed) != 0; }
+
+  /// Also makes pending blocks idle if their work is known to be done.
+  Spare spare();
+  Size live_bytes();
+  Ref<Allocation> find(Size address);
+
+  Memory memory() const { return memory_; }
+  Budget& budget() const { return *budget_; }
+  std::array<Arena, lane_count>& arenas() { return arenas_; }
+
+ private:
+  Fit fit_for(const Request& request) const;
+  Size slab_bytes() const;
+  Block* label(Block* block) const;
+  Block* take_busy(const Request& request, const Fit& fit);
+  Block& add(std::unique_ptr<Slab> slab, const Fit& fit);
+  void make_room(const Request& request, Size new_bytes);
+  template <class Step>
+  auto first_of_arenas(Step&& step);
+
+  Device& device_;
+  Backend& backend_;
+  const Memory memory_;
+  const bool carves_;
+  const Size unit_;
+  const std::shared_ptr<Budget> budget_;
+  std::atomic<Size> dropped_unpooled_{0};
+  std::atomic<unsigned> lanes_used_{0};  // arenas from here on have never had a slab
+
+  std::mutex history_mutex_;  // guards the four below
+  Size peak_demand_ = 0;
+  Size allowance_ = 0;
+  std::array<Size, 64> evicted_requests_{};
+  Size evictions_ = 0;
+
+  std::array<Arena, lane_count> arenas_;
+};
+
+}  // namespace mfy

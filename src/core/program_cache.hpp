@@ -1,0 +1,38 @@
+// The kernels that have been built for one device. They last as long as it does.
+#pragma once
+
+#include <map>
+#include <mutex>
+#include <unordered_map>
+
+#include "backend/backend.hpp"
+
+namespace mfy {
+
+class ProgramCache {
+ public:
+  /// `kernel_id` is unique to one Kernel object, and spares comparing its source. Equal sources share one build.
+  Program& get(Backend& backend, Size kernel_id, const KernelSource& source) {
+    std::unique_lock lock(mutex_);
+    if (const auto known = by_id_.find(kernel_id); known != by_id_.end()) return *known->second;
+    auto built = by_source_.find(source);
+    if (built == by_source_.end()) {
+      lock.unlock();  // a build takes long, and launches of other kernels go on
+      std::unique_ptr<Program> program = backend.build(source);
+      lock.lock();
+      built = by_source_.try_emplace(source, std::move(program)).first;
+    }
+    if (by_id_.size() >= most_ids) by_id_.clear();
+    by_id_.emplace(kernel_id, built->second.get());
+    return *built->second;
+  }
+
+ private:
+  static constexpr Size most_ids = 1024;  // a program may make a new Kernel for every launch
+
+  std::mutex mutex_;  // guards both maps
+  std::map<KernelSource, std::unique_ptr<Program>> by_source_;
+  std::unordered_map<Size, Program*> by_id_;
+};
+
+}  // namespace mfy

@@ -1,0 +1,103 @@
+#include "core/scratch.hpp"
+
+#include <unordered_map>
+
+#include "core/allocate.hpp"
+
+namespace mfy {
+namespace {
+
+struct Buffers {
+  Ref<Device> bound_to;
+  Ref<Allocation> host;
+  Ref<Allocation> device;
+
+  Size capacity() const { return device ? device->size : 0; }
+};
+
+/// Buffers are allocated and dropped outside the mutex.
+struct Table {
+  std::mutex mutex;
+  std::unordered_map<Size, Buffers> entries;
+};
+
+// Never reused, not even by a forked child, so the number of a released scratch finds nothing.
+std::atomic<Size> last_id{0};
+
+Buffers allocate_buffers(Device& device, ScratchKind kind, Size bytes) {
+  Buffers fresh{Ref(device), {}, allocate(device, Memory::device, {.bytes = bytes})};
+  if (kind == ScratchKind::paired) fresh.host = allocate(device, Memory::pinned, {.bytes = bytes});
+  return fresh;
+}
+
+/// Doubles, so that growing by small steps takes few allocations; but never fails, or waits, for the sake of doubling.
+Buffers grow(Device& device, ScratchKind kind, Size capacity, Size bytes) {
+  const Size doubled = std::min(2 * capacity, device.description().max_buffer_bytes);
+  const auto has_room = [&](Memory memory) {
+    return fits(device.allocator().stats(memory).live, doubled, device.allocator().budget(memory)->ceiling());
+  };
+  Buffers fresh;
+  const bool doubles = doubled > bytes && has_room(Memory::device) && (kind != ScratchKind::paired || has_room(Memory::pinned));
+  if (doubles && attempt([&] { fresh = allocate_buffers(device, kind, doubled); })) return fresh;
+  return allocate_buffers(device, kind, bytes);
+}
+
+void check_binding(const Buffers& buffers, const Device* device) {
+  if (!device || device == buffers.bound_to.get()) return;
+  fail(Code::invalid_argument, "the scratch is bound to ", buffers.bound_to->description().name, ", not to ",
+       device->description().name, "; release it first");
+}
+
+}  // namespace
+
+void reserve_scratch(Size& id, ScratchKind kind, Device* device, Size bytes) {
+  auto& table = per_process<Table>();
+  Buffers other;  // the new ones, then the old ones; dropped after the lock
+  Ref<Device> bound;
+  std::unique_lock lock(table.mutex);
+  Size capacity = 0;
+  if (const auto found = table.entries.find(id); found != table.entries.end()) {
+    check_binding(found->second, device);
+    capacity = found->second.capacity();
+    if (bytes <= capacity) return;
+    bound = found->second.bound_to;
+    device = bound.get();
+  }
+  if (!device) fail(Code::invalid_argument, "the first reserve of a scratch must name its device");
+  lock.unlock();
+  other = grow(*device, kind, capacity, bytes);
+  lock.lock();
+  if (id == 0) id = ++last_id;
+  Buffers& current = table.entries[id];
+  if (current.bound_to) check_binding(current, device);
+  if (!current.bound_to || other.capacity() > current.capacity()) std::swap(current, other);
+}
+
+Held scratch_buffer(const Size& id, Memory side) {
+  auto& table = per_process<Table>();
+  const std::lock_guard lock(table.mutex);
+  const auto found = table.entries.find(id);
+  if (found == table.entries.end()) return {};
+  return Held(side == Memory::pinned ? found->second.host : found->second.device);
+}
+
+void release_scratch(Size& id) {
+  auto& table = per_process<Table>();
+  std::unique_lock lock(table.mutex);
+  const auto released = table.entries.extract(std::exchange(id, 0));
+  lock.unlock();
+}
+
+void release_all_scratch(const Device* device) {
+  auto& table = per_process<Table>();
+  std::vector<Buffers> released;
+  const std::lock_guard lock(table.mutex);
+  released.reserve(table.entries.size());
+  for (auto entry = table.entries.begin(); entry != table.entries.end();) {
+    const bool goes = !device || entry->second.bound_to.get() == device;
+    if (goes) released.push_back(std::move(entry->second));
+    entry = goes ? table.entries.erase(entry) : std::next(entry);
+  }
+}
+
+}  // namespace mfy

@@ -1,0 +1,92 @@
+#include "core/stream.hpp"
+
+#include <thread>
+
+#include "core/deferred.hpp"
+
+namespace mfy {
+
+bool Event::wait_for(std::chrono::nanoseconds timeout) {
+  // No driver has a wait with a timeout. Sleeps grow with the time spent, so the answer is late by a small part of it.
+  constexpr std::chrono::nanoseconds spin = std::chrono::microseconds(20);
+  constexpr std::chrono::nanoseconds longest_sleep = std::chrono::milliseconds(1);
+  const auto start = std::chrono::steady_clock::now();
+  // Real devices have been given their work already; sim runs it now, as for any wait.
+  while (!timeline->poll(mark, timeout.count() > 0 ? Effort::push : Effort::poll)) {
+    const std::chrono::nanoseconds spent = std::chrono::steady_clock::now() - start;
+    if (spent >= timeout) return false;
+    if (spent > spin) std::this_thread::sleep_for(std::min({spent / 8, longest_sleep, timeout - spent}));
+  }
+  return true;
+}
+
+std::chrono::nanoseconds Event::since(Event& start) {
+  if (!timed || !start.timed) fail(Code::invalid_argument, "elapsed time needs two events that were recorded as timed");
+  if (device.get() != start.device.get()) {
+    fail(Code::invalid_argument, "elapsed time needs two events of one device, not of ", start.device->description().name,
+         " and ", device->description().name);
+  }
+  for (Event* event : {&start, this}) {
+    event->wait();
+    event->mark.marker->wait();  // a later tick can be known before a driver has finished with this event
+  }
+  return mark.marker->since(*start.mark.marker);
+}
+
+Stream::Stream(Device& device, std::shared_ptr<Queue> adopted)
+    : device_(device), timeline_(device.open_timeline(std::move(adopted))), counts_(device.next_route_counts()) {}
+
+Stream::~Stream() {
+  if (owner_) owner_->uses.of(timeline_).last = timeline_.tick_after_native_work(unlimited);
+  device_->close_timeline(timeline_);
+}
+
+void Stream::set_owner(std::shared_ptr<Owner> owner) {
+  owner_ = Attached::create(*device_, Memory::borrowed, 0);
+  owner_->owners.push_back(std::move(owner));
+}
+
+void Stream::order_after_other_streams(Accesses accesses) {
+  for (const Access& access : accesses) {
+    if (access.allocation && access.allocation->device == device_.get() && !Slice::of(*access.allocation).is_host_memory()) {
+      access.allocation->order_after_other_streams(timeline_, access.writes);
+    }
+  }
+}
+
+void Stream::stamp(Accesses accesses, Size tick) {
+  for (const Access& access : accesses) {
+    if (access.allocation) access.allocation->stamp(timeline_, tick, access.writes, access.native);
+    if (access.host_written.size() != 0) timeline_.note_host_write(access.host_written, tick);
+  }
+}
+
+Ref<Event> Stream::record(bool timed) {
+  auto event = Ref<Event>::adopt(new Event);
+  event->device = device_;
+  event->timeline = &timeline_;
+  event->timed = timed;
+  event->mark = timeline_.record(timed, event->host_writes);
+  return event;
+}
+
+void Stream::sync() {
+  timeline_.drain();
+  device_->tidy();
+}
+
+bool Stream::sync_for(std::chrono::nanoseconds timeout) {
+  if (!timeline_.idle() && !record(false)->wait_for(timeout)) return false;
+  timeline_.check();
+  device_->tidy();
+  return true;
+}
+
+void Stream::detach() {
+  if (open_mappings != 0) fail(Code::busy, "the stream has ", open_mappings.load(), " open mappings; end them first");
+  timeline_.detach();
+  owner_ = {};
+  device_->tidy();
+}
+
+}  // namespace mfy

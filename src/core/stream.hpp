@@ -1,0 +1,104 @@
+// A stream: puts operations on a timeline, and keeps the allocations that they use safe.
+#pragma once
+
+#include <span>
+
+#include "core/device.hpp"
+
+namespace mfy {
+
+/// How an operation uses an allocation.
+struct Access {
+  Allocation* allocation = nullptr;  // null: nothing to track
+  bool writes = false;
+  Range host_written{};  // the host memory that it writes, if any
+  bool native = false;   // the application goes on to use it on this stream
+};
+using Accesses = std::span<const Access>;
+
+/// The access of an operation that writes `slice`.
+inline Access writing(Slice slice) {
+  std::byte* const host = slice.allocation->zero_copy ? slice.home() : slice.host();
+  const bool users_memory = slice.is_host_memory() || slice.allocation->zero_copy;
+  return {slice.allocation, true, users_memory ? Range::of(host, slice.size) : Range{}};
+}
+
+class Event : public Counted<Event> {
+ public:
+  bool ready() { return timeline->poll(mark, Effort::poll); }
+  void wait() { timeline->wait(mark); }
+  bool wait_for(std::chrono::nanoseconds timeout);
+  /// Waits for both.
+  std::chrono::nanoseconds since(Event& start);
+
+  Ref<Device> device;
+  Timeline* timeline = nullptr;
+  Mark mark;
+  bool timed = false;
+  HostWrites host_writes;
+};
+
+class Stream : public Counted<Stream> {
+ public:
+  explicit Stream(Device& device, std::shared_ptr<Queue> adopted = nullptr);
+  Stream(const Stream&) = delete;
+  Stream& operator=(const Stream&) = delete;
+  /// Does not wait. Queued work still runs.
+  ~Stream();
+
+  Device& device() const { return *device_; }
+  Timeline& timeline() const { return timeline_; }
+  RouteCounts& counts() const { return counts_; }
+
+  /// Queues one operation: `enqueue(queue, tick)` runs once the accesses are ordered and recorded.
+  template <class Enqueue>
+  void submit(Accesses accesses, Enqueue&& enqueue) {
+    order_after_previous_owners(accesses);
+    std::unique_lock exclusive(device_->ordering_mutex(), std::defer_lock);
+    if (device_->description().exclusive_queues) {
+      exclusive.lock();
+      order_after_other_streams(accesses);
+    }
+    timeline_.submit([&](Queue& queue, Size tick) {
+      stamp(accesses, tick);
+      enqueue(queue, tick);
+    });
+  }
+
+  /// Whether the CPU may make these accesses now, as the stream's next operation.
+  bool is_clear_for(Accesses accesses) {
+    order_after_previous_owners(accesses);
+    return timeline_.idle();
+  }
+  /// Waits until it may.
+  void clear_for(Accesses accesses) {
+    if (!is_clear_for(accesses)) timeline_.drain();
+  }
+
+  Ref<Event> record(bool timed);
+  void wait(Event& event) { timeline_.follow(*event.timeline, event.mark, event.host_writes); }
+  void sync();
+  bool sync_for(std::chrono::nanoseconds timeout);
+  void detach();
+
+  /// Keeps the application's queue alive until our last work on it is done.
+  void set_owner(std::shared_ptr<Owner> owner);
+
+  std::atomic<Size> open_mappings{0};
+
+ private:
+  void order_after_previous_owners(Accesses accesses) {
+    for (const Access& access : accesses) {
+      if (access.allocation && access.allocation->inherits) access.allocation->order_after_previous_owner(timeline_);
+    }
+  }
+  void order_after_other_streams(Accesses accesses);
+  void stamp(Accesses accesses, Size tick);
+
+  const Ref<Device> device_;
+  Timeline& timeline_;
+  RouteCounts& counts_;
+  Ref<Attached> owner_;
+};
+
+}  // namespace mfy

@@ -1,0 +1,55 @@
+find_package(GTest REQUIRED)
+
+include(devices.cmake)
+
+add_library(test_support STATIC support/bytes.cpp)
+target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(test_support PUBLIC memferry GTest::gtest_main memferry_warnings)
+# Test code is checked, not timed, and unoptimised it compiles several times as fast.
+target_compile_options(test_support INTERFACE -O0)
+set_source_files_properties(support/bytes.cpp PROPERTIES COMPILE_OPTIONS -O2)
+
+# A GoogleTest program of all the sources in one folder.
+function(memferry_test_program name folder)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp ${folder}/*.c)
+  add_executable(${name} ${sources})
+  target_link_libraries(${name} PRIVATE test_support ${ARGN})
+  target_precompile_headers(${name} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${PROJECT_SOURCE_DIR}/tests/support/fixtures.hpp>")
+endfunction()
+
+# Decisions and data structures, with no device.
+memferry_test_program(unit_tests unit memferry_internals)
+add_test(NAME unit COMMAND unit_tests)
+
+# One suite for every device. Tests with Huge in their name need gigabytes, and run on two.
+memferry_test_program(conformance_tests conformance)
+foreach(device IN LISTS MEMFERRY_TEST_DEVICES)
+  memferry_add_test(conformance ON ${device} COMMAND conformance_tests --gtest_filter=-*Huge*)
+endforeach()
+if(NOT MEMFERRY_SANITIZE)
+  foreach(device sim pocl)
+    memferry_add_test(huge ON ${device} COMMAND conformance_tests --gtest_filter=*Huge* PROPERTIES RUN_SERIAL ON)
+  endforeach()
+endif()
+
+# What only a device under the test's control can show.
+memferry_test_program(sim_tests sim)
+memferry_add_test(control ON sim COMMAND sim_tests)
+
+if(TARGET memferry_opencl_headers)
+  find_library(MEMFERRY_OPENCL_LIBRARY OpenCL REQUIRED)
+  memferry_test_program(opencl_tests opencl memferry_opencl_headers ${MEMFERRY_OPENCL_LIBRARY})
+  foreach(device pocl rusticl oclgrind)
+    memferry_add_test(opencl ON ${device} COMMAND opencl_tests)
+  endforeach()
+endif()
+
+if(TARGET memferry_cuda_headers)
+  add_subdirectory(cuda_double)
+  memferry_test_program(cuda_tests cuda memferry_cuda_headers cuda_double)
+  foreach(device cuda13 cuda12)
+    memferry_add_test(cuda ON ${device} COMMAND cuda_tests)
+  endforeach()
+endif()
+
+add_subdirectory(process)
