@@ -9,8 +9,8 @@ add_library(memferry_internals OBJECT
   core/device.cpp core/drivers.cpp core/host_function.cpp core/import.cpp core/kernel.cpp core/native.cpp
   core/pin_registry.cpp core/pool.cpp core/registration.cpp core/restraint.cpp core/scratch.cpp core/staging.cpp
   core/stream.cpp core/timeline.cpp
-  transfer/copy.cpp transfer/fill.cpp transfer/host_copy.cpp transfer/mapping.cpp transfer/route_choice.cpp
-  transfer/staged.cpp)
+  transfer/copy.cpp transfer/end.cpp transfer/fill.cpp transfer/mapping.cpp transfer/move.cpp transfer/ring.cpp
+  transfer/route_choice.cpp)
 target_include_directories(memferry_internals PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(memferry_internals PUBLIC Threads::Threads ${CMAKE_DL_LIBS} PRIVATE memferry_warnings)
 
@@ -31,7 +31,7 @@ if(TARGET memferry_cuda_headers)
 endif()
 
 add_library(memferry SHARED
-  api/buffer.cpp api/copy.cpp api/device.cpp api/host_memory.cpp api/kernel.cpp api/limits.cpp api/native.cpp
+  api/boundary.cpp api/buffer.cpp api/copy.cpp api/device.cpp api/host_memory.cpp api/kernel.cpp api/limits.cpp api/native.cpp
   api/scratch.cpp api/sim.cpp api/status.cpp api/stream.cpp)
 add_library(memferry::memferry ALIAS memferry)
 target_include_directories(memferry PUBLIC

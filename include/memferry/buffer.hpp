@@ -68,7 +68,8 @@ class Buffer {
   auto as() const {
     if (c_.size % sizeof(U) != 0) {
       throw Error(ErrorCode::size_mismatch, "a buffer of " + std::to_string(c_.size) +
-                                                " bytes is no whole number of elements of " + std::to_string(sizeof(U)));
+                                                " bytes is no whole number of elements of " +
+                                                std::to_string(sizeof(U)));
     }
     if (const std::size_t actual = empty() ? alignof(U) : info().alignment; actual < alignof(U)) {
       throw Error(ErrorCode::invalid_argument, "the buffer is aligned to " + std::to_string(actual) +
@@ -129,8 +130,8 @@ class Buffer {
   }
 
   [[noreturn]] void refuse(const std::string& call, std::size_t count) const {
-    throw Error(ErrorCode::out_of_range, call + std::to_string(count) + ") reaches outside a buffer of " +
-                                             std::to_string(size()) + " elements");
+    throw Error(ErrorCode::out_of_range,
+                call + std::to_string(count) + ") reaches outside a buffer of " + std::to_string(size()) + " elements");
   }
 
   mfy_buffer c_{};

@@ -47,9 +47,9 @@ class Device : public detail::Handle<Device, mfy_device, mfy_device_retain, mfy_
     return detail::allocate<T>(mfy_allocate, c_handle(), count, options);
   }
 
-  /// Page-locks `range` while a handle lives, so that copies on it are fast and asynchronous. Pins may nest and overlap.
-  /// A registration stays whole until the last pin that touches it is gone, and the memory under it must stay mapped
-  /// that long. Where the system will not lock, the Buffer works as a borrowed one and find_pinned says why.
+  /// Page-locks `range` while a handle lives, so that copies on it are fast and asynchronous. Pins may nest and
+  /// overlap. A registration stays whole until the last pin that touches it is gone, and the memory under it must stay
+  /// mapped that long. Where the system will not lock, the Buffer works as a borrowed one and find_pinned says why.
   template <LastingHostRange R>
   [[nodiscard]] Buffer<ElementOf<R>> pin(R&& range, PinOptions options = {}) const {
     auto c = detail::sized<mfy_pin_options>();
@@ -111,8 +111,8 @@ class Device : public detail::Handle<Device, mfy_device, mfy_device_retain, mfy_
     return find<ElementOf<R>>(mfy_find_import, std::ranges::data(range), detail::bytes_in(range));
   }
 
-  /// The whole live allocation around a device address, or around a host address in a pinned allocation. OpenCL's device
-  /// memory has no addresses.
+  /// The whole live allocation around a device address, or around a host address in a pinned allocation. OpenCL's
+  /// device memory has no addresses.
   std::optional<Buffer<std::byte>> find_buffer(const void* address) const {
     return find<std::byte>(mfy_find_buffer, address);
   }

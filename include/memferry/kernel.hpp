@@ -74,8 +74,8 @@ mfy_argument argument_of(const Value& value) {
 
 }  // namespace detail
 
-/// A kernel's form for `host` and `sim`: a function that takes the Grid, then a std::span for each Buffer, a LocalMemory
-/// for each of those, and each value. It is called once a launch, under the rules of Stream::call.
+/// A kernel's form for `host` and `sim`: a function that takes the Grid, then a std::span for each Buffer, a
+/// LocalMemory for each of those, and each value. It is called once a launch, under the rules of Stream::call.
 class HostKernel {
  public:
   HostKernel() = default;

@@ -43,8 +43,8 @@ inline void inject(const Device& device, Fault fault, Injection when = {}) {
 
 enum class Sharing : std::int32_t {
   unchanged = MFY_SIM_SHARING_UNCHANGED,
-  none = MFY_SIM_SHARING_NONE,                  ///< Imports need a twin. The default, unless MEMFERRY_SIM_SHARING is set.
-  coherent = MFY_SIM_SHARING_COHERENT,          ///< It shares pinned memory across its bus, as a CUDA card does.
+  none = MFY_SIM_SHARING_NONE,          ///< Imports need a twin. The default, unless MEMFERRY_SIM_SHARING is set.
+  coherent = MFY_SIM_SHARING_COHERENT,  ///< It shares pinned memory across its bus, as a CUDA card does.
   private_copy = MFY_SIM_SHARING_PRIVATE_COPY,  ///< It claims to share and keeps a copy, as OpenCL allows.
 };
 

@@ -112,7 +112,8 @@ class Stream : public detail::Handle<Stream, mfy_stream, mfy_stream_retain, mfy_
   }
 
   /// Is queued: runs `function()` in stream order, on any thread. If it throws, the stream fails. Inside it, a memferry
-  /// call that waits, queues or needs the driver throws `misuse`. It is destroyed like an owner, on one of your threads.
+  /// call that waits, queues or needs the driver throws `misuse`. It is destroyed like an owner, on one of your
+  /// threads.
   template <class Function>
     requires std::is_invocable_v<Function&>
   void call(Function function) const {
@@ -121,8 +122,8 @@ class Stream : public detail::Handle<Stream, mfy_stream, mfy_stream_retain, mfy_
                       [&](mfy_owner owner) { return mfy_stream_call(c_handle(), invoke, owner); });
   }
 
-  /// Lends a Buffer to work that you queue on this stream yourself. Hold it until that work is queued: its memory is then
-  /// not reused before the work is done. A host Buffer is lent only where the device can address it.
+  /// Lends a Buffer to work that you queue on this stream yourself. Hold it until that work is queued: its memory is
+  /// then not reused before the work is done. A host Buffer is lent only where the device can address it.
   template <Element T>
   NativeBuffer native(const Buffer<T>& buffer) const {
     mfy_native_buffer found;

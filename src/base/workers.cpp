@@ -88,7 +88,9 @@ class Workers {
   void announce() {
     ++announced_;
     if (sleepers_ == 0) return;
-    { const std::lock_guard lock(sleep_); }
+    {
+      const std::lock_guard lock(sleep_);
+    }
     wake_.notify_all();
   }
 

@@ -13,10 +13,12 @@ constexpr Size largest_alignment = gib;
   const Description& description = device.description();
   if (memory == Memory::borrowed) fail(Code::invalid_argument, "borrowed memory cannot be allocated; use borrow");
   if (memory == Memory::shared && !description.offers_shared) {
-    fail(Code::unsupported, description.name, " has no memory that it shares with the host; use device memory and map it");
+    fail(Code::unsupported, description.name,
+         " has no memory that it shares with the host; use device memory and map it");
   }
   if (request.alignment > largest_alignment || (request.alignment & (request.alignment - 1)) != 0) {
-    fail(Code::invalid_argument, "an alignment of ", request.alignment, " is not a power of two up to ", largest_alignment);
+    fail(Code::invalid_argument, "an alignment of ", request.alignment, " is not a power of two up to ",
+         largest_alignment);
   }
   if (memory == Memory::pinned) {
     fail(Code::out_of_memory, "cannot pin ", Bytes{request.bytes}, ": the host has ", Bytes{physical_memory()});
@@ -84,7 +86,8 @@ void pin_for(Attached& holder, Range range, const PinRequest& request, bool requ
     } catch (const Failure& failure) {
       if (!failure.is_shortage()) throw;
       const MemoryStats now = allocator.stats(Memory::pinned);
-      const bool could_fit = now.cached != 0 || fits(now.live, range.size(), allocator.budget(Memory::pinned)->ceiling());
+      const bool could_fit =
+          now.cached != 0 || fits(now.live, range.size(), allocator.budget(Memory::pinned)->ceiling());
       if (round == 2 || !could_fit) allocator.fail_short(Memory::pinned, range.size(), failure);
       if (round == 1) drain_deferred_memory(device);
       collect_deferred();

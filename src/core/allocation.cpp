@@ -38,7 +38,9 @@ void Allocation::stamp(Timeline& timeline, Size tick, bool writes, bool native) 
 }
 
 void Allocation::order_after_previous_owner(Timeline& timeline) {
-  const auto pending = [&](const Use& use) { return use.timeline != &timeline && !use.timeline->reached(use.inherited); };
+  const auto pending = [&](const Use& use) {
+    return use.timeline != &timeline && !use.timeline->reached(use.inherited);
+  };
   for (const Use& use : uses_where(*this, pending)) timeline.follow(*use.timeline, use.inherited);
 }
 

@@ -43,9 +43,9 @@ class Allocation {
   // Constant while there are references.
   Device* device = nullptr;
   Size size = 0;
-  Place place;                 // where the device's queue finds it; no storage if it is simply host memory
-  std::byte* host = nullptr;   // where the CPU may touch it when no queued work does; null if nowhere
-  std::byte* home = nullptr;   // the host memory that an import is bound to
+  Place place;                             // where the device's queue finds it; no storage if it is simply host memory
+  std::byte* host = nullptr;               // where the CPU may touch it when no queued work does; null if nowhere
+  std::byte* home = nullptr;               // the host memory that an import is bound to
   const PinRegistry* pinned_in = nullptr;  // it keeps its host memory, or its home, locked for that registry's driver
   Memory memory = Memory::device;
   bool read_only = false;
@@ -87,7 +87,8 @@ struct Held {
   Slice slice;
 
   Held() = default;
-  explicit Held(Ref<Allocation> whole) : reference(std::move(whole)), slice(reference ? Slice::of(*reference) : Slice{}) {}
+  explicit Held(Ref<Allocation> whole)
+      : reference(std::move(whole)), slice(reference ? Slice::of(*reference) : Slice{}) {}
   Held(Ref<Allocation> whole, Size offset, Size size)
       : reference(std::move(whole)), slice{reference.get(), offset, size} {}
 };

@@ -20,7 +20,8 @@ Allocator::Allocator(Device& device, Backend& backend)
       pinned_budget_(std::make_shared<Budget>("pinned_bytes", physical_memory())),
       cached_limit_(size_setting("MEMFERRY_CACHED_BYTES")
                         .value_or(std::min(description_.memory_bytes, physical_memory()) / cached_part_of_memory)),
-      pools_{Pool(device, backend, Memory::device, device_budget_), Pool(device, backend, Memory::pinned, pinned_budget_),
+      pools_{Pool(device, backend, Memory::device, device_budget_),
+             Pool(device, backend, Memory::pinned, pinned_budget_),
              Pool(device, backend, Memory::shared, device_budget_)},
       staging_(backend, pinned_budget_) {
   device_budget_->limit = size_setting("MEMFERRY_DEVICE_BYTES").value_or(unlimited);
@@ -131,8 +132,12 @@ MemoryStats Allocator::stats(Memory memory) {
   unused.pending += counted.deferred;
   // Other threads may have moved on meanwhile; the figures must still add up.
   const Size reserved = std::max(counted.reserved.load(), unused.pending + unused.cached);
-  return {reserved - unused.pending - unused.cached, unused.pending,           unused.cached, reserved,
-          counted.peak_reserved,                     counted.driver_allocations};
+  return {reserved - unused.pending - unused.cached,
+          unused.pending,
+          unused.cached,
+          reserved,
+          counted.peak_reserved,
+          counted.driver_allocations};
 }
 
 Size Allocator::staging_bytes() {

@@ -54,9 +54,9 @@ struct Block final : Extent, Allocation {
 
 /// What a caller wants of a pool.
 struct Fit {
-  Size bytes = 0;  // as asked for
-  Size least = 0;  // the extent that it needs
-  Size most = 0;   // the largest block that it may be given whole
+  Size bytes = 0;      // as asked for
+  Size least = 0;      // the extent that it needs
+  Size most = 0;       // the largest block that it may be given whole
   Size alignment = 0;  // if above the device's; else zero
   bool carve = false;
 };

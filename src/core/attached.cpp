@@ -63,7 +63,8 @@ Ref<Attached> AttachedTable::first_touching(Range range) const {
 
 bool AttachedTable::insert(Attached& entry) {
   const std::lock_guard lock(lock_);
-  if (const Attached* next = index_.at_or_after(entry.range.begin); next && next->range.touches(entry.range)) return false;
+  if (const Attached* next = index_.at_or_after(entry.range.begin); next && next->range.touches(entry.range))
+    return false;
   std::erase_if(unfinished_, [](const Unfinished& work) { return work.timeline->reached(work.tick); });
   for (const Unfinished& work : unfinished_) {
     if (!entry.zero_copy || !work.range.touches(entry.range) || work.timeline->broken()) continue;

@@ -63,8 +63,8 @@ Attached* take_finished(Deferred& list) {
 
 void defer(Attached& dropped) noexcept {
   for (const auto& entry : dropped.pins) {
-    const bool ours_alone = entry->charge.is_against(*dropped.device->allocator().budget(Memory::pinned)) &&
-                            entry->references.count() == 1;
+    const bool ours_alone =
+        entry->charge.is_against(*dropped.device->allocator().budget(Memory::pinned)) && entry->references.count() == 1;
     if (ours_alone) dropped.deferred_pinned_bytes += entry->range.size();
   }
   count_as_pending(dropped, true);

@@ -36,7 +36,8 @@ Ref<Device> Device::open(const DeviceId& wanted) {
   {
     const std::lock_guard lock(devices.mutex);
     for (const auto& [id, device] : devices.list) {
-      const bool has_context = wanted.adopted.context && id.api == wanted.api && device->backend_->native() == wanted.adopted;
+      const bool has_context =
+          wanted.adopted.context && id.api == wanted.api && device->backend_->native() == wanted.adopted;
       if (id == wanted || has_context) return Ref(*device);
     }
   }

@@ -12,7 +12,8 @@ const void* shown(Range range) { return range.data(); }
 Refusal overlap_refusal(const Attached& other, Range range) {
   return {RefusalReason::overlap, 0, 0,
           text("the ", Bytes{range.size()}, " at ", shown(range),
-               other.range.contains(range) ? " lie in an import that is kept as a twin, of " : " partly overlap an import of ",
+               other.range.contains(range) ? " lie in an import that is kept as a twin, of "
+                                           : " partly overlap an import of ",
                Bytes{other.size}, " at ", shown(other.range), "; drop that import first")};
 }
 
@@ -75,7 +76,8 @@ void make_twin(Attached& import, PinHome pin_home, const std::shared_ptr<Owner>&
 
 Ref<Attached> create(Device& device, Range home, const ImportOptions& options, const std::shared_ptr<Owner>& owner) {
   const ImportRule& rule = device.description().import_rule;
-  const auto refusal = check_import(options.assume_shared ? ImportRule{ImportSupport::fast, 1, 1, rule.max_bytes} : rule, home);
+  const auto refusal =
+      check_import(options.assume_shared ? ImportRule{ImportSupport::fast, 1, 1, rule.max_bytes} : rule, home);
   const bool required = options.sharing == Sharing::require;
   if (refusal && required) {
     fail(Code::import_refused, device.description().name, " cannot share this memory: ", refusal->message,
@@ -115,9 +117,9 @@ std::optional<Refusal> check_import(const ImportRule& rule, Range range) {
   if (bytes == 0) return Refusal{RefusalReason::empty, 1, 0, "the range is empty"};
   if (range.begin % rule.alignment != 0) {
     const Size actual = alignment_of(range.begin);
-    return Refusal{RefusalReason::misaligned, rule.alignment, actual,
-                   text("its address ", shown(range), " is aligned to ", actual, " bytes and the device needs ",
-                        rule.alignment)};
+    return Refusal{
+        RefusalReason::misaligned, rule.alignment, actual,
+        text("its address ", shown(range), " is aligned to ", actual, " bytes and the device needs ", rule.alignment)};
   }
   if (bytes % rule.size_multiple != 0) {
     return Refusal{RefusalReason::odd_size, rule.size_multiple, bytes,

@@ -39,7 +39,8 @@ void check_argument(const Kernel& kernel, Size index, const Argument& argument, 
   if (!parameter.kind) {  // only its size is known, and a buffer is passed as its address
     const Size bytes = is_buffer(argument.kind) ? sizeof(Size) : argument.bytes;
     if (parameter.bytes != 0 && bytes != parameter.bytes) {
-      refuse(Code::invalid_argument, "it takes ", Bytes{parameter.bytes}, " and was given ", name_of(argument.kind), " of ", bytes);
+      refuse(Code::invalid_argument, "it takes ", Bytes{parameter.bytes}, " and was given ", name_of(argument.kind),
+             " of ", bytes);
     }
     return;
   }
@@ -58,7 +59,9 @@ void check_argument(const Kernel& kernel, Size index, const Argument& argument, 
 }
 
 void check_arguments(const Kernel& kernel, const Program& program, std::span<const Argument> arguments) {
-  const auto takes_parameter = [&](const Argument& a) { return a.kind != ArgumentKind::local || program.local_is_parameter; };
+  const auto takes_parameter = [&](const Argument& a) {
+    return a.kind != ArgumentKind::local || program.local_is_parameter;
+  };
   const auto given = static_cast<Size>(std::count_if(arguments.begin(), arguments.end(), takes_parameter));
   if (program.parameters && given != program.parameters->size()) {
     fail(Code::invalid_argument, "kernel '", kernel.name, "' takes ", program.parameters->size(),
@@ -69,11 +72,13 @@ void check_arguments(const Kernel& kernel, const Program& program, std::span<con
     const Argument& argument = arguments[index];
     const bool is_value = argument.kind == ArgumentKind::value;
     if (!is_buffer(argument.kind) &&
-        (argument.bytes == 0 || argument.bytes > (is_value ? largest_value : largest_local) || (is_value && !argument.value))) {
+        (argument.bytes == 0 || argument.bytes > (is_value ? largest_value : largest_local) ||
+         (is_value && !argument.value))) {
       fail(Code::invalid_argument, "kernel '", kernel.name, "', argument ", index, ": ", name_of(argument.kind), " of ",
            Bytes{argument.bytes}, " is null, empty or too large");
     }
-    if (program.parameters && takes_parameter(argument)) check_argument(kernel, index, argument, (*program.parameters)[next++]);
+    if (program.parameters && takes_parameter(argument))
+      check_argument(kernel, index, argument, (*program.parameters)[next++]);
   }
 }
 
@@ -124,7 +129,9 @@ Program& prepare(Kernel& kernel, Device& device) {
   const std::optional<KernelSource>& source = form == KernelForm::opencl ? kernel.opencl : kernel.cuda;
   if (form != KernelForm::host && source) return device.programs().get(*device.backend(), kernel.id, *source);
   fail(Code::unsupported, "kernel '", kernel.name, "' has no form for ", device.description().name, ", which needs ",
-       form == KernelForm::host ? "a host function" : form == KernelForm::opencl ? "OpenCL C source" : "PTX or a cubin");
+       form == KernelForm::host     ? "a host function"
+       : form == KernelForm::opencl ? "OpenCL C source"
+                                    : "PTX or a cubin");
 }
 
 void launch(Stream& stream, Kernel& kernel, const Grid& grid, std::span<const Argument> given) {

@@ -21,7 +21,8 @@ KernelPlace kernel_place(Device& device, Slice slice) {
                            : 0;
   if (address == 0) {
     fail(Code::unsupported, description.name, " cannot address this host memory; ",
-         description.has_addresses ? "pin it for that device, import it" : "import it", " or copy it to a device buffer");
+         description.has_addresses ? "pin it for that device, import it" : "import it",
+         " or copy it to a device buffer");
   }
   return {{}, address};
 }

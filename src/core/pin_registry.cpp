@@ -20,8 +20,8 @@ Accessibility checked_accessibility(Backend& backend, Range range) {
   if (backend.description().knows_pointers) refuse_device_memory(backend.find_foreign(range));
   const Accessibility access = accessibility_of(range);
   if (access.first_unreadable) {
-    fail(Code::invalid_argument, "the ", Bytes{range.size()}, " at ", shown(range.begin), " are not all host memory: ",
-         shown(*access.first_unreadable), " is unmapped or may not be read");
+    fail(Code::invalid_argument, "the ", Bytes{range.size()}, " at ", shown(range.begin),
+         " are not all host memory: ", shown(*access.first_unreadable), " is unmapped or may not be read");
   }
   return access;
 }
@@ -66,7 +66,9 @@ std::unique_ptr<Registration> PinRegistry::register_gap(const std::shared_ptr<Ba
   } else {
     if (foreign) gap.end = foreign->range.begin;
     Charge charge(budget, gap.size());
-    if (!charge) fail(budget->limit < budget->capacity ? Code::over_budget : Code::out_of_memory, "pinning that would pass the limit");
+    if (!charge)
+      fail(budget->limit < budget->capacity ? Code::over_budget : Code::out_of_memory,
+           "pinning that would pass the limit");
     entry = lock_leading_part(backend, gap, !access.writable);
     charge.shrink_to(entry->range.size());
     entry->charge = std::move(charge);
@@ -174,10 +176,8 @@ std::optional<PinInfo> PinRegistry::find(Backend& backend, Size address) const {
 
 HostSegment PinRegistry::segment_at(Backend& backend, Range range) const {
   const auto cut = [&](Range pinned, Size device_address) {
-    return HostSegment{{range.begin, std::min(range.end, pinned.end)},
-                       true,
-                       shifted(device_address, range.begin - pinned.begin),
-                       {}};
+    return HostSegment{
+        {range.begin, std::min(range.end, pinned.end)}, true, shifted(device_address, range.begin - pinned.begin), {}};
   };
   if (const auto reading = index_lock_.read(); Registration* next = index_.at_or_after(range.begin)) {
     if (next->range.begin <= range.begin) {
@@ -215,12 +215,13 @@ void PinRegistry::check_entries_writable(Range range) const {
   std::optional<Range> read_only;
   {
     const auto reading = index_lock_.read();
-    for (const Registration* entry = index_.at_or_after(range.begin); entry && entry->range.touches(range) && !read_only;
-         entry = index_.at_or_after(entry->range.end)) {
+    for (const Registration* entry = index_.at_or_after(range.begin);
+         entry && entry->range.touches(range) && !read_only; entry = index_.at_or_after(entry->range.end)) {
       if (entry->read_only) read_only = entry->range;
     }
   }
-  if (read_only) fail(Code::read_only, "the ", Bytes{read_only->size()}, " at ", shown(read_only->begin), " are mapped read-only");
+  if (read_only)
+    fail(Code::read_only, "the ", Bytes{read_only->size()}, " at ", shown(read_only->begin), " are mapped read-only");
 }
 
 }  // namespace mfy

@@ -68,7 +68,7 @@ class PinRegistry {
   void retire(Registration& entry) noexcept;
   void check_entries_writable(Range range) const;
 
-  std::mutex driver_mutex_;  // held while the driver locks or unlocks, so that the index says what the driver knows
+  std::mutex driver_mutex_;    // held while the driver locks or unlocks, so that the index says what the driver knows
   ReadMostlyLock index_lock_;  // guards index_; taken after driver_mutex_, never across a driver call
   RangeIndex<Registration> index_;
   std::atomic<Size> read_only_entries_{0};

@@ -5,8 +5,8 @@
 namespace mfy {
 namespace {
 
-// Slabs of 16 MiB keep reserved within 1.2 times live on the benchmark's trace. Pinned slabs are smaller, as an ordinary
-// user may lock 8 MiB in all.
+// Slabs of 16 MiB keep reserved within 1.2 times live on the benchmark's trace. Pinned slabs are smaller, as an
+// ordinary user may lock 8 MiB in all.
 constexpr Size device_slab = 16 * mib;
 constexpr Size pinned_slab = 2 * mib;
 constexpr Size smallest_slab = 64 * kib;
@@ -105,7 +105,8 @@ Block* Pool::label(Block* block) const {
 Block* Pool::search(const Request& request) {
   const Fit fit = fit_for(request);
   // Before the driver is asked anything: reuse on one stream takes no event.
-  Block* block = first_of_arenas([&](Arena& arena) { return label(arena.take_pending(fit, unlimited, FreeFor{request})); });
+  Block* block =
+      first_of_arenas([&](Arena& arena) { return label(arena.take_pending(fit, unlimited, FreeFor{request})); });
   if (block) return block;
   Size pending = 0;
   for (const bool ask_driver : {false, true}) {

@@ -13,6 +13,10 @@ namespace mfy {
 enum class Route : std::int32_t { none, direct, driver, staged, packed };
 inline constexpr Size route_count = 5;
 
+constexpr const char* name_of(Route route) {
+  return std::array{"none", "direct", "driver", "staged", "packed"}.at(static_cast<Size>(route));
+}
+
 struct Transfer {
   Route route = Route::none;
   const char* reason = "";  // static text

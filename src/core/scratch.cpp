@@ -37,7 +37,8 @@ Buffers grow(Device& device, ScratchKind kind, Size capacity, Size bytes) {
     return fits(device.allocator().stats(memory).live, doubled, device.allocator().budget(memory)->ceiling());
   };
   Buffers fresh;
-  const bool doubles = doubled > bytes && has_room(Memory::device) && (kind != ScratchKind::paired || has_room(Memory::pinned));
+  const bool doubles =
+      doubled > bytes && has_room(Memory::device) && (kind != ScratchKind::paired || has_room(Memory::pinned));
   if (doubles && attempt([&] { fresh = allocate_buffers(device, kind, doubled); })) return fresh;
   return allocate_buffers(device, kind, bytes);
 }

@@ -71,12 +71,14 @@ Staging::Lease Staging::grow(Timeline& timeline, Size bytes) {
   Slot& slot = fresh.front();
   {
     const std::lock_guard lock(mutex_);
-    const auto own = std::count_if(slots_.begin(), slots_.end(), [&](const Slot& s) { return s.timeline == &timeline; });
+    const auto own =
+        std::count_if(slots_.begin(), slots_.end(), [&](const Slot& s) { return s.timeline == &timeline; });
     if (size == 0 || static_cast<Size>(own) >= slots_in_ring || !fits(bytes_, size, limit_)) return {};
     bytes_ += size;
   }
   slot.charge = Charge(budget_, size);
-  const bool granted = slot.charge && attempt([&] { slot.storage = backend_.allocate(Memory::pinned, size, page_size()); });
+  const bool granted =
+      slot.charge && attempt([&] { slot.storage = backend_.allocate(Memory::pinned, size, page_size()); });
   const std::lock_guard lock(mutex_);
   if (!granted) {
     bytes_ -= size;
@@ -142,7 +144,8 @@ void Staging::release_idle() {
 Spare Staging::spare() {
   Spare total;
   const std::lock_guard lock(mutex_);
-  for (const Slot& slot : slots_) (slot.leased || !slot.finished() ? total.pending : total.cached) += slot.storage->size;
+  for (const Slot& slot : slots_)
+    (slot.leased || !slot.finished() ? total.pending : total.cached) += slot.storage->size;
   return total;
 }
 

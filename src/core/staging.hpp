@@ -52,8 +52,8 @@ class Staging {
 
   Staging(Backend& backend, std::shared_ptr<Budget> budget) : backend_(backend), budget_(std::move(budget)) {}
 
-  /// Room for `bytes`, or as much as a slot holds; empty if there is none. With `may_wait` it waits for the stream's own
-  /// oldest slot rather than go without.
+  /// Room for `bytes`, or as much as a slot holds; empty if there is none. With `may_wait` it waits for the stream's
+  /// own oldest slot rather than go without.
   Lease acquire(Timeline& timeline, Size bytes, bool may_wait);
 
   void set_limit(Size bytes) { limit_ = bytes; }
@@ -77,8 +77,8 @@ class Staging {
   Backend& backend_;
   const std::shared_ptr<Budget> budget_;
   std::atomic<Size> limit_{0};
-  std::mutex mutex_;       // guards the slots and bytes_; never held across a driver call or a wait
-  std::list<Slot> slots_;  // most recently used first, as that one is still in the cache
+  std::mutex mutex_;            // guards the slots and bytes_; never held across a driver call or a wait
+  std::list<Slot> slots_;       // most recently used first, as that one is still in the cache
   std::atomic<Size> bytes_{0};  // with slots being allocated
 };
 

@@ -23,8 +23,8 @@ bool Event::wait_for(std::chrono::nanoseconds timeout) {
 std::chrono::nanoseconds Event::since(Event& start) {
   if (!timed || !start.timed) fail(Code::invalid_argument, "elapsed time needs two events that were recorded as timed");
   if (device.get() != start.device.get()) {
-    fail(Code::invalid_argument, "elapsed time needs two events of one device, not of ", start.device->description().name,
-         " and ", device->description().name);
+    fail(Code::invalid_argument, "elapsed time needs two events of one device, not of ",
+         start.device->description().name, " and ", device->description().name);
   }
   for (Event* event : {&start, this}) {
     event->wait();
@@ -48,7 +48,8 @@ void Stream::set_owner(std::shared_ptr<Owner> owner) {
 
 void Stream::order_after_other_streams(Accesses accesses) {
   for (const Access& access : accesses) {
-    if (access.allocation && access.allocation->device == device_.get() && !Slice::of(*access.allocation).is_host_memory()) {
+    if (access.allocation && access.allocation->device == device_.get() &&
+        !Slice::of(*access.allocation).is_host_memory()) {
       access.allocation->order_after_other_streams(timeline_, access.writes);
     }
   }

@@ -34,8 +34,8 @@ class alignas(cache_line) Timeline {
   void close() noexcept;
   /// Takes a closed and finished timeline into use again with the same queue. Returns false if that is not safe.
   bool reopen() noexcept;
-  /// Destroys the queue of a closed timeline and recycles it. From here on, all its ticks count as done, and its failure
-  /// is forgotten: a broken timeline is recycled only when its device has no events left.
+  /// Destroys the queue of a closed timeline and recycles it. From here on, all its ticks count as done, and its
+  /// failure is forgotten: a broken timeline is recycled only when its device has no events left.
   void recycle() noexcept;
   /// Waits for the queue, then lets go of it for good.
   void detach();

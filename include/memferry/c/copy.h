@@ -24,7 +24,8 @@ typedef struct mfy_transfer {
 
 typedef struct mfy_copy_options {
   uint64_t struct_size;
-  mfy_route route; /* forces a route, or fails with MFY_ERROR_UNSUPPORTED; MFY_ROUTE_NONE leaves the choice to memferry */
+  mfy_route
+      route; /* forces a route, or fails with MFY_ERROR_UNSUPPORTED; MFY_ROUTE_NONE leaves the choice to memferry */
   uint8_t reserved[4];
 } mfy_copy_options;
 

@@ -64,7 +64,8 @@ typedef struct mfy_import_options {
 MFY_API mfy_status mfy_import_host(mfy_device* device, const void* data, uint64_t size,
                                    const mfy_import_options* options, mfy_buffer* buffer);
 
-/** A new reference to the slice of a live import that is bound to this range. Its allocation is null if there is none. */
+/** A new reference to the slice of a live import that is bound to this range. Its allocation is null if there is none.
+ */
 MFY_API mfy_status mfy_find_import(mfy_device* device, const void* data, uint64_t size, mfy_buffer* buffer);
 
 /** Makes host writes to an import, or to a slice of one, visible to the device. Returns when it is queued, except that

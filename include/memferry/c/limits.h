@@ -15,7 +15,7 @@ typedef struct mfy_limits {
   uint64_t device_bytes;  /* device and shared memory; unlimited by default */
   uint64_t pinned_bytes;  /* pinned allocations, pins and staging; unlimited by default */
   uint64_t staging_bytes; /* 64 MiB by default */
-  uint64_t cached_bytes;  /* what each pool may keep unused; by default a quarter of the device's or the host's memory */
+  uint64_t cached_bytes; /* what each pool may keep unused; by default a quarter of the device's or the host's memory */
 } mfy_limits;
 
 /** Fails with MFY_ERROR_OVER_BUDGET if a cap is below what is live. */

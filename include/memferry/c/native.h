@@ -53,8 +53,8 @@ MFY_API mfy_status mfy_stream_adopt(mfy_device* device, mfy_backend backend, voi
 /** Waits for the stream, then never touches its queue again. Later calls on it give MFY_ERROR_MISUSE. */
 MFY_API mfy_status mfy_stream_detach(mfy_stream* stream);
 
-/** A buffer over the first `size` bytes of your cl_mem, or at your device pointer; 0 takes all that there is. Without an
- *  owner, its last release waits for queued work. */
+/** A buffer over the first `size` bytes of your cl_mem, or at your device pointer; 0 takes all that there is. Without
+ * an owner, its last release waits for queued work. */
 MFY_API mfy_status mfy_buffer_adopt(mfy_device* device, mfy_backend backend, void* memory, uint64_t size,
                                     const mfy_adopt_options* options, mfy_buffer* buffer);
 

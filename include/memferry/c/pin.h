@@ -17,7 +17,8 @@ typedef struct mfy_pin_options {
 
 /** Page-locks memory while the buffer has references, so that copies on it are fast and asynchronous. Pins may nest and
  *  overlap. A registration stays whole until the last pin that touches it is gone, and the memory under it must stay
- *  mapped that long. Where the system will not lock, the buffer works as a borrowed one and mfy_find_pinned says why. */
+ *  mapped that long. Where the system will not lock, the buffer works as a borrowed one and mfy_find_pinned says why.
+ */
 MFY_API mfy_status mfy_pin(mfy_device* device, const void* data, uint64_t size, const mfy_pin_options* options,
                            mfy_buffer* buffer);
 

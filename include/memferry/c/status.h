@@ -37,9 +37,9 @@ enum {
   MFY_ERROR_SIZE_MISMATCH = 3,
   MFY_ERROR_OVERLAP = 4,
   MFY_ERROR_READ_ONLY = 5,
-  MFY_ERROR_BUSY = 6,           /* the buffer is mapped */
-  MFY_ERROR_OUT_OF_MEMORY = 7,  /* the device or the host has no more */
-  MFY_ERROR_OVER_BUDGET = 8,    /* a limit of yours would be passed */
+  MFY_ERROR_BUSY = 6,          /* the buffer is mapped */
+  MFY_ERROR_OUT_OF_MEMORY = 7, /* the device or the host has no more */
+  MFY_ERROR_OVER_BUDGET = 8,   /* a limit of yours would be passed */
   MFY_ERROR_IMPORT_REFUSED = 9,
   MFY_ERROR_NOT_FOUND = 10,
   MFY_ERROR_UNSUPPORTED = 11,

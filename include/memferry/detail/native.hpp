@@ -31,7 +31,8 @@ template <class T, class Function, class Handle>
 Buffer<T> adopt_buffer(Function function, const Device& device, Handle memory, std::optional<std::size_t> count,
                        std::shared_ptr<const void> owner) {
   if (count == 0U) return {};
-  if (count > SIZE_MAX / sizeof(T)) throw Error(ErrorCode::out_of_range, "the count is more bytes than 64 bits can count");
+  if (count > SIZE_MAX / sizeof(T))
+    throw Error(ErrorCode::out_of_range, "the count is more bytes than 64 bits can count");
   auto made = adopt<mfy_buffer>(std::move(owner), std::is_const_v<T>, function, device.c_handle(), memory,
                                 count.value_or(0) * sizeof(T));
   made.size -= made.size % sizeof(T);

@@ -35,7 +35,8 @@ T* pointer(const Stream& stream, const Buffer<T>& buffer) {
 }
 
 /// A Stream on yours. Stream 0 is the legacy default stream; CU_STREAM_PER_THREAD works on the calling thread only.
-[[nodiscard]] inline Stream adopt_stream(const Device& device, CUstream stream, std::shared_ptr<const void> owner = {}) {
+[[nodiscard]] inline Stream adopt_stream(const Device& device, CUstream stream,
+                                         std::shared_ptr<const void> owner = {}) {
   return Stream::from_c(
       detail::adopt<mfy_stream*>(std::move(owner), false, mfy_cuda_adopt_stream, device.c_handle(), stream));
 }

@@ -122,8 +122,8 @@ std::unique_ptr<Storage> adopt_pointer(const std::shared_ptr<Context>& context, 
     fail(Code::invalid_argument, shown, " is not CUDA device memory; for host memory use pin or import_host");
   }
   if (facts.managed == 0 && facts.ordinal != context->device()) {
-    fail(Code::invalid_argument, shown, " is in the context of cuda:", facts.ordinal, ", not of cuda:",
-         context->device());
+    fail(Code::invalid_argument, shown, " is in the context of cuda:", facts.ordinal,
+         ", not of cuda:", context->device());
   }
   const Size room = facts.start + facts.size - address;
   if (bytes > room) {

@@ -33,9 +33,10 @@ CUmodule load_module(const KernelSource& source) {
   std::array options{CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
   std::array<void*, options.size()> values{log.data(), pointer_at(log.size() - 1)};
   CUmodule module = nullptr;
-  const CUresult result = cu.ModuleLoadDataEx(&module, source.code.c_str(), options.size(), options.data(), values.data());
-  if (result == CUDA_ERROR_INVALID_PTX || result == CUDA_ERROR_INVALID_IMAGE || result == CUDA_ERROR_NO_BINARY_FOR_GPU ||
-      result == CUDA_ERROR_UNSUPPORTED_PTX_VERSION) {
+  const CUresult result =
+      cu.ModuleLoadDataEx(&module, source.code.c_str(), options.size(), options.data(), values.data());
+  if (result == CUDA_ERROR_INVALID_PTX || result == CUDA_ERROR_INVALID_IMAGE ||
+      result == CUDA_ERROR_NO_BINARY_FOR_GPU || result == CUDA_ERROR_UNSUPPORTED_PTX_VERSION) {
     fail(Code::invalid_argument, "kernel '", source.name, "' did not load: ", error_text(result), "\n", log.c_str());
   }
   check(result, "cuModuleLoadDataEx");

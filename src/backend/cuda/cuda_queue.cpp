@@ -106,13 +106,17 @@ class StreamQueue final : public Queue {
 
   void write(const std::byte* from, Place to, Size bytes) override {
     const Entered entered(*this);
-    const auto part = [&](Size at, Size count) { return cu.MemcpyHtoDAsync(address_at(to + at), from + at, count, stream_); };
+    const auto part = [&](Size at, Size count) {
+      return cu.MemcpyHtoDAsync(address_at(to + at), from + at, count, stream_);
+    };
     copy_across_edges(part, 0, bytes, "cuMemcpyHtoDAsync");
   }
 
   void read(Place from, std::byte* to, Size bytes) override {
     const Entered entered(*this);
-    const auto part = [&](Size at, Size count) { return cu.MemcpyDtoHAsync(to + at, address_at(from + at), count, stream_); };
+    const auto part = [&](Size at, Size count) {
+      return cu.MemcpyDtoHAsync(to + at, address_at(from + at), count, stream_);
+    };
     copy_across_edges(part, 0, bytes, "cuMemcpyDtoHAsync");
   }
 

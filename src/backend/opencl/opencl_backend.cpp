@@ -131,7 +131,8 @@ class OpenclDriver final : public Driver {
            " install a driver: your GPU vendor's, or pocl-opencl-icd for the CPU");
     }
     for (const DeviceKind first : {DeviceKind::integrated_gpu, DeviceKind::discrete_gpu}) {
-      std::stable_partition(found_.begin(), found_.end(), [=](const Found& one) { return one.description.kind == first; });
+      std::stable_partition(found_.begin(), found_.end(),
+                            [=](const Found& one) { return one.description.kind == first; });
     }
     std::vector<Description> all;
     for (Found& one : found_) {

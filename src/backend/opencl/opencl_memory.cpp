@@ -140,7 +140,8 @@ Owned<cl_mem> create_sub_buffer(const Context& context, Place place, Size bytes)
     parent = outer;
   }
   // Rusticl 22.3 and Oclgrind 21.10 accept any origin, which would hide the mistake until another driver runs it.
-  const Size needed = info<cl_uint>(cl.clGetDeviceInfo, context.device, cl_device_info{CL_DEVICE_MEM_BASE_ADDR_ALIGN}) / 8;
+  const Size needed =
+      info<cl_uint>(cl.clGetDeviceInfo, context.device, cl_device_info{CL_DEVICE_MEM_BASE_ADDR_ALIGN}) / 8;
   if (needed != 0 && region.origin % needed != 0) {
     fail(Code::invalid_argument, "OpenCL cannot address a slice at byte offset ", region.origin,
          ": on this device it must start at a multiple of ", needed, " bytes; pass the whole buffer and an offset");

@@ -94,8 +94,9 @@ void enqueue_kernel(const Context& context, cl_command_queue queue, Program& pro
            ": ", error_name(status));
     }
   }
-  const cl_int status = cl.clEnqueueNDRangeKernel(queue, built.kernel.get(), grid.rank, nullptr, grid.size.data(),
-                                                  grid.group[0] == 0 ? nullptr : grid.group.data(), 0, nullptr, nullptr);
+  const cl_int status =
+      cl.clEnqueueNDRangeKernel(queue, built.kernel.get(), grid.rank, nullptr, grid.size.data(),
+                                grid.group[0] == 0 ? nullptr : grid.group.data(), 0, nullptr, nullptr);
   if (status == CL_INVALID_WORK_GROUP_SIZE || status == CL_INVALID_WORK_ITEM_SIZE) {
     fail(Code::invalid_argument, "kernel '", built.name, "' cannot run in groups of ", grid.group[0], " x ",
          grid.group[1], " x ", grid.group[2], " on this device: ", error_name(status));

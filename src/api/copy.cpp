@@ -1,0 +1,69 @@
+// The entry points of memferry/c/copy.h and memferry/c/map.h.
+#include "transfer/copy.hpp"
+
+#include "api/boundary.hpp"
+#include "core/allocate.hpp"
+#include "transfer/fill.hpp"
+#include "transfer/mapping.hpp"
+
+using namespace mfy;
+
+namespace {
+
+static_assert(static_cast<int>(Route::staged) == MFY_ROUTE_STAGED &&
+              static_cast<int>(Route::packed) == MFY_ROUTE_PACKED && static_cast<int>(MapMode::read) == MFY_MAP_READ &&
+              static_cast<int>(MapMode::overwrite) == MFY_MAP_OVERWRITE);
+
+Route route_in(const mfy_copy_options* options) { return options ? forced_route(options) : Route::none; }
+
+void end_mapping(void* mapping) { std::unique_ptr<Mapping>(static_cast<Mapping*>(mapping))->unmap(); }
+
+}  // namespace
+
+mfy_status mfy_upload(mfy_stream* stream, const void* source, uint64_t size, mfy_buffer destination,
+                      const mfy_copy_options* options, mfy_transfer* transfer) {
+  return perform([&] {
+    report(upload(from_c(stream), host_range(source, size), from_c(destination), route_in(options)), transfer);
+  });
+}
+
+mfy_status mfy_download(mfy_stream* stream, mfy_buffer source, void* destination, uint64_t size,
+                        const mfy_copy_options* options, mfy_transfer* transfer) {
+  return perform([&] {
+    report(download(from_c(stream), from_c(source), host_range(destination, size), route_in(options)), transfer);
+  });
+}
+
+mfy_status mfy_copy(mfy_stream* stream, mfy_buffer source, mfy_buffer destination, const mfy_copy_options* options,
+                    mfy_transfer* transfer) {
+  return perform(
+      [&] { report(copy(from_c(stream), from_c(source), from_c(destination), route_in(options)), transfer); });
+}
+
+mfy_status mfy_fill(mfy_stream* stream, mfy_buffer destination, const void* element, uint64_t element_size) {
+  return perform(
+      [&] { fill(from_c(stream), from_c(destination), {host_range(element, element_size).data(), element_size}); });
+}
+
+const char* mfy_route_name(mfy_route route) {
+  return route >= MFY_ROUTE_NONE && route <= MFY_ROUTE_PACKED ? name_of(static_cast<Route>(route)) : "unknown";
+}
+
+mfy_status mfy_map(mfy_stream* stream, mfy_buffer buffer, mfy_map_mode mode, mfy_mapping** mapping, void** data) {
+  return perform([&] {
+    mfy_mapping*& result = required(mapping, "the mapping to fill in");
+    void*& address = required(data, "the address to fill in");
+    auto* const made = new Mapping(from_c(stream), from_c(buffer),
+                                   enum_from_c(mode, MapMode::read_write, MapMode::overwrite, "mfy_map_mode"));
+    address = made->data();
+    result = reinterpret_cast<mfy_mapping*>(made);
+  });
+}
+
+mfy_status mfy_unmap(mfy_mapping* mapping) {
+  auto* const ended = reinterpret_cast<Mapping*>(mapping);
+  if (!ended || ended->device().is_inherited()) return MFY_OK;
+  if (may_release()) return answer([&] { end_mapping(ended); });
+  postpone([](void* given) { attempt([=] { end_mapping(given); }); }, ended);
+  return MFY_OK;
+}

@@ -1,0 +1,101 @@
+// The entry points of memferry/c/pin.h and memferry/c/import.h.
+#include "api/boundary.hpp"
+#include "core/allocate.hpp"
+#include "core/import.hpp"
+#include "transfer/copy.hpp"
+
+using namespace mfy;
+
+namespace {
+
+static_assert(static_cast<int>(Sharing::never) == MFY_SHARING_NEVER &&
+              static_cast<int>(PinHome::require) == MFY_PIN_HOME_REQUIRE &&
+              static_cast<int>(RefusalReason::overlap) == MFY_REFUSAL_OVERLAP);
+
+void report(const std::optional<Refusal>& why, mfy_refusal* refusal) {
+  mfy_refusal& result = required(refusal, "the refusal to fill in");
+  result.reason = why ? static_cast<mfy_refusal_reason>(why->reason) : MFY_REFUSAL_NONE;
+  result.needed = why ? why->needed : 0;
+  result.actual = why ? why->actual : 0;
+  write_text(result.message, why ? std::string_view(why->message) : "");
+}
+
+}  // namespace
+
+mfy_status mfy_pin(mfy_device* device, const void* data, uint64_t size, const mfy_pin_options* options,
+                   mfy_buffer* buffer) {
+  return perform([&] {
+    mfy_buffer& result = required(buffer, "the buffer to fill in");
+    const mfy_pin_options given = read_struct(options);
+    result = to_c(pin(from_c(device), host_range(data, size),
+                      {given.read_only, given.require_locked, given.foreign, from_c(given.owner)}));
+  });
+}
+
+mfy_status mfy_find_pinned(mfy_device* device, const void* address, bool* found, mfy_pin_info* info) {
+  return perform([&] {
+    Device& asked = from_c(device);
+    bool& result = required(found, "the flag to fill in");
+    const std::optional<PinInfo> pin = asked.pins().find(*asked.backend(), address_of(address));
+    if (pin) {
+      write_struct(info, {0,
+                          pin->range.data(),
+                          pin->range.size(),
+                          pin->device_address,
+                          pin->users,
+                          pin->why_unlocked,
+                          pin->foreign,
+                          pin->why_unlocked == nullptr,
+                          pin->read_only,
+                          {}});
+    }
+    result = pin.has_value();
+  });
+}
+
+mfy_status mfy_borrow(mfy_device* device, const void* data, uint64_t size, const mfy_borrow_options* options,
+                      mfy_buffer* buffer) {
+  return perform([&] {
+    mfy_buffer& result = required(buffer, "the buffer to fill in");
+    const mfy_borrow_options given = read_struct(options);
+    result = to_c(borrow(from_c(device), host_range(data, size), given.read_only, from_c(given.owner)));
+  });
+}
+
+mfy_status mfy_check_import(mfy_device* device, const void* data, uint64_t size, mfy_refusal* refusal) {
+  return perform([&] { report(check_import(from_c(device), host_range(data, size)), refusal); });
+}
+
+mfy_status mfy_check_import_for(const mfy_device_info* info, const void* data, uint64_t size, mfy_refusal* refusal) {
+  return answer([&] {
+    const mfy_device_info device = read_struct(&required(info, "the description"));
+    const ImportRule rule{
+        enum_from_c(device.import_support, ImportSupport::none, ImportSupport::fast, "mfy_import_support"),
+        std::max<Size>(device.import_alignment, 1), std::max<Size>(device.import_size_multiple, 1),
+        device.max_import_bytes == 0 ? unlimited : device.max_import_bytes};
+    report(check_import(rule, host_range(data, size)), refusal);
+  });
+}
+
+mfy_status mfy_import_host(mfy_device* device, const void* data, uint64_t size, const mfy_import_options* options,
+                           mfy_buffer* buffer) {
+  return perform([&] {
+    mfy_buffer& result = required(buffer, "the buffer to fill in");
+    result = to_c(import_host(from_c(device), host_range(data, size), from_c(options), fill_twin));
+  });
+}
+
+mfy_status mfy_find_import(mfy_device* device, const void* data, uint64_t size, mfy_buffer* buffer) {
+  return answer([&] {
+    mfy_buffer& result = required(buffer, "the buffer to fill in");
+    result = to_c(find_import(from_c(device), host_range(data, size)));
+  });
+}
+
+mfy_status mfy_publish(mfy_stream* stream, mfy_buffer buffer, mfy_transfer* transfer) {
+  return perform([&] { report(publish(from_c(stream), from_c(buffer)), transfer); });
+}
+
+mfy_status mfy_fetch(mfy_stream* stream, mfy_buffer buffer, mfy_transfer* transfer) {
+  return perform([&] { report(fetch(from_c(stream), from_c(buffer)), transfer); });
+}

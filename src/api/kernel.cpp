@@ -1,0 +1,113 @@
+// The entry points of memferry/c/kernel.h.
+#include "core/kernel.hpp"
+
+#include <memory_resource>
+
+#include "api/boundary.hpp"
+#include "api/host_status.hpp"
+
+using namespace mfy;
+
+namespace {
+
+static_assert(static_cast<int>(ArgumentKind::const_buffer) == MFY_ARGUMENT_CONST_BUFFER &&
+              static_cast<int>(ArgumentKind::local) == MFY_ARGUMENT_LOCAL);
+
+// More than any driver takes.
+constexpr Size most_arguments = 4096;
+
+Kernel& kernel_of(mfy_kernel* kernel) { return required(reinterpret_cast<Kernel*>(kernel), "the kernel"); }
+
+ArgumentKind kind_from_c(mfy_argument_kind kind) {
+  return enum_from_c(kind, ArgumentKind::buffer, ArgumentKind::local, "mfy_argument_kind");
+}
+
+template <class T>
+std::span<const T> list_of(const T* first, Size count, const char* what) {
+  if (count > most_arguments)
+    fail(Code::invalid_argument, what, " has ", count, " entries; the limit is ", most_arguments);
+  return {count == 0 ? nullptr : &required(first, what), count};
+}
+
+Grid grid_from_c(const mfy_grid& given) {
+  if (given.rank < 1 || given.rank > 3) fail(Code::invalid_argument, "a grid has 1 to 3 axes, not ", given.rank);
+  Grid grid{given.rank};
+  for (unsigned axis = 0; axis < 3; ++axis) {
+    grid.size[axis] = axis < given.rank ? given.size[axis] : 1;
+    grid.group[axis] = axis < given.rank ? given.group[axis] : given.group[0] == 0 ? 0 : 1;
+  }
+  return grid;
+}
+
+void set_host_form(Kernel& kernel, const mfy_kernel_source& source) {
+  kernel.host = [what = text("kernel '", kernel.name, "'"), function = source.host, data = source.host_owner.data](
+                    const Grid& grid, std::span<const HostArgument> arguments) {
+    const mfy_grid c{
+        grid.rank, {grid.size[0], grid.size[1], grid.size[2]}, {grid.group[0], grid.group[1], grid.group[2]}};
+    std::vector<mfy_host_argument> given;
+    given.reserve(arguments.size());
+    for (const HostArgument& argument : arguments) given.push_back({argument.data, argument.bytes});
+    call_users_code(what, function, &c, given.data(), data);
+  };
+  auto& parameters = kernel.host_program.parameters.emplace();
+  for (const mfy_parameter& parameter :
+       list_of(source.host_parameters, source.host_parameter_count, "host_parameters")) {
+    parameters.push_back({kind_from_c(parameter.kind), parameter.size});
+  }
+}
+
+}  // namespace
+
+mfy_status mfy_kernel_create(const mfy_kernel_source* source, mfy_kernel** kernel) {
+  return answer([&] {
+    mfy_kernel*& result = required(kernel, "the kernel to fill in");
+    const mfy_kernel_source given = read_struct(&required(source, "the kernel's source"));
+    auto made = Ref<Kernel>::adopt(new Kernel);
+    made->name = given.name ? given.name : "";
+    if (!given.opencl && !given.cuda && !given.host) {
+      fail(Code::invalid_argument, "kernel '", made->name,
+           "' has no form: give OpenCL C source, PTX or a host function");
+    }
+    if (made->name.empty() && (given.opencl || given.cuda)) {
+      fail(Code::invalid_argument, "the kernel has no name, which is needed to find it in its source");
+    }
+    if (given.opencl) made->opencl = {made->name, given.opencl, given.opencl_options ? given.opencl_options : ""};
+    if (const auto* code = static_cast<const char*>(given.cuda)) {
+      made->cuda = {made->name, given.cuda_size == 0 ? std::string(code) : std::string(code, given.cuda_size), ""};
+    }
+    if (given.host) set_host_form(*made, given);
+    made->owner = Owner::from(from_c(given.host_owner));
+    Owner::commit(made->owner);
+    result = reinterpret_cast<mfy_kernel*>(made.leak());
+  });
+}
+
+void mfy_kernel_retain(mfy_kernel* kernel) {
+  if (kernel) reinterpret_cast<Kernel*>(kernel)->retain();
+}
+
+void mfy_kernel_release(mfy_kernel* kernel) {
+  if (kernel) end_when_safe([](void* given) { static_cast<Kernel*>(given)->release(); }, kernel);
+}
+
+mfy_status mfy_kernel_build(mfy_kernel* kernel, mfy_device* device) {
+  return perform([&] { prepare(kernel_of(kernel), from_c(device)); });
+}
+
+mfy_status mfy_launch(mfy_stream* stream, mfy_kernel* kernel, const mfy_grid* grid, const mfy_argument* arguments,
+                      uint64_t argument_count) {
+  return perform([&] {
+    const auto list = list_of(arguments, argument_count, "the list of arguments");
+    std::array<std::byte, kib> room;  // NOLINT(*-member-init): keeps a launch off the heap
+    std::pmr::monotonic_buffer_resource local(room.data(), room.size());
+    std::pmr::vector<Argument> given(&local);
+    given.reserve(list.size());
+    for (const mfy_argument& argument : list) {
+      const ArgumentKind kind = kind_from_c(argument.kind);
+      given.push_back(is_buffer(kind)
+                          ? Argument{kind, from_c(argument.buffer)}
+                          : Argument{kind, {}, kind == ArgumentKind::value ? argument.value : nullptr, argument.size});
+    }
+    launch(from_c(stream), kernel_of(kernel), grid_from_c(required(grid, "the grid")), given);
+  });
+}

@@ -1,0 +1,67 @@
+// The entry points of memferry/c/scratch.h.
+#include "core/scratch.hpp"
+
+#include "api/boundary.hpp"
+
+using namespace mfy;
+
+namespace {
+
+static_assert(static_cast<int>(ScratchKind::device_only) == MFY_SCRATCH_DEVICE_ONLY);
+
+ScratchKind kind_of(const mfy_scratch* scratch) {
+  return enum_from_c(required(scratch, "the scratch").kind, ScratchKind::paired, ScratchKind::device_only,
+                     "mfy_scratch_kind; start a scratch with one of the MFY_SCRATCH_*_INIT initialisers");
+}
+
+mfy_status give_side(const mfy_scratch* scratch, Memory side, mfy_buffer* buffer) {
+  return answer([&] {
+    mfy_buffer& result = required(buffer, "the buffer to fill in");
+    if (kind_of(scratch) == ScratchKind::device_only && side == Memory::pinned) {
+      fail(Code::invalid_argument, "a device-only scratch has no host side; make it a paired one");
+    }
+    result = to_c(scratch_buffer(scratch->id, side));
+  });
+}
+
+}  // namespace
+
+mfy_status mfy_scratch_reserve(mfy_scratch* scratch, mfy_device* device, uint64_t size) {
+  return perform([&] {
+    const ScratchKind kind = kind_of(scratch);
+    reserve_scratch(scratch->id, kind, device ? &from_c(device) : nullptr, size);
+  });
+}
+
+mfy_status mfy_scratch_capacity(const mfy_scratch* scratch, uint64_t* capacity) {
+  return answer([&] {
+    kind_of(scratch);
+    required(capacity, "the capacity to fill in") = scratch_buffer(scratch->id, Memory::device).slice.size;
+  });
+}
+
+mfy_status mfy_scratch_host(const mfy_scratch* scratch, mfy_buffer* buffer) {
+  return give_side(scratch, Memory::pinned, buffer);
+}
+
+mfy_status mfy_scratch_device(const mfy_scratch* scratch, mfy_buffer* buffer) {
+  return give_side(scratch, Memory::device, buffer);
+}
+
+void mfy_scratch_release(mfy_scratch* scratch) {
+  if (!scratch) return;
+  const auto release_number = [](void* number) {
+    Size id = address_of(number);
+    attempt([&] { release_scratch(id); });
+  };
+  if (may_release()) {
+    attempt([&] { release_scratch(scratch->id); });
+  } else {
+    postpone(release_number, pointer_at(std::exchange(scratch->id, 0)));
+  }
+}
+
+mfy_status mfy_release_scratch(mfy_device* device) {
+  if (is_exiting()) return MFY_OK;  // the drivers may be gone
+  return perform([&] { release_all_scratch(device ? &from_c(device) : nullptr); });
+}

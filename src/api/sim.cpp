@@ -1,0 +1,68 @@
+// The entry points of memferry/c/sim.h.
+#include <memferry/c/sim.h>
+
+#include "api/boundary.hpp"
+#include "backend/sim/sim_backend.hpp"
+#include "core/native.hpp"
+
+using namespace mfy;
+
+struct mfy_sim_hold {
+  Ref<Stream> stream;
+  std::shared_ptr<Gate> gate;
+};
+
+namespace {
+
+static_assert(static_cast<int>(Fault::execution) == MFY_SIM_FAULT_EXECUTION &&
+              static_cast<int>(SimSharing::private_copy) == MFY_SIM_SHARING_PRIVATE_COPY);
+
+SimBackend& sim_of(Device& device) {
+  check_api(device, Api::sim);
+  return static_cast<SimBackend&>(*device.backend());
+}
+
+}  // namespace
+
+mfy_status mfy_sim_hold_create(mfy_stream* stream, mfy_sim_hold** hold) {
+  return perform([&] {
+    mfy_sim_hold*& result = required(hold, "the hold to fill in");
+    Stream& held = from_c(stream);
+    sim_of(held.device());
+    auto made = std::make_unique<mfy_sim_hold>(mfy_sim_hold{Ref(held), std::make_shared<Gate>()});
+    held.submit({}, [&](Queue& queue, Size) { queue.wait(made->gate); });
+    result = made.release();
+  });
+}
+
+void mfy_sim_hold_release(mfy_sim_hold* hold) {
+  if (!hold || hold->stream->device().is_inherited()) return;
+  hold->gate->open();
+  end_when_safe([](void* given) { delete static_cast<mfy_sim_hold*>(given); }, hold);
+}
+
+mfy_status mfy_sim_inject(mfy_device* device, mfy_sim_fault fault, uint64_t skip, uint64_t count) {
+  return answer([&] {
+    const Fault kind = enum_from_c(fault, Fault::allocation, Fault::execution, "mfy_sim_fault");
+    sim_of(from_c(device)).state().inject(kind, skip, count);
+  });
+}
+
+mfy_status mfy_sim_configure(mfy_device* device, const mfy_sim_options* options) {
+  return answer([&] {
+    SimBackend& sim = sim_of(from_c(device));
+    const mfy_sim_options given = read_struct(options);
+    if (given.sharing != MFY_SIM_SHARING_UNCHANGED) {
+      sim.set_sharing(enum_from_c(given.sharing, SimSharing::none, SimSharing::private_copy, "mfy_sim_sharing"));
+    }
+    if (given.max_registration != 0) sim.state().max_registration = given.max_registration;
+  });
+}
+
+mfy_status mfy_sim_get_counts(mfy_device* device, mfy_sim_counts* counts) {
+  return answer([&] {
+    const SimState& state = sim_of(from_c(device)).state();
+    write_struct(counts, {0, state.allocations, state.frees, state.registrations, state.unregistrations,
+                          state.commands_queued, state.commands_run, state.events, state.waits});
+  });
+}

@@ -1,0 +1,80 @@
+#include "transfer/fill.hpp"
+
+#include <bit>
+
+#include "base/cpu_copy.hpp"
+#include "transfer/move.hpp"
+#include "transfer/staged.hpp"
+
+namespace mfy {
+namespace {
+
+using Pattern = std::span<const std::byte>;
+
+// An element that no driver's fill takes is uploaded this many bytes over, then doubled on the device.
+constexpr Size seed_bytes = 64 * kib;
+
+/// The shortest leading part that gives the element when repeated a power of two times. Zero of any type is one byte.
+Pattern shortest_period(Pattern element) {
+  while (element.size() % 2 == 0 &&
+         std::ranges::equal(element.first(element.size() / 2), element.last(element.size() / 2))) {
+    element = element.first(element.size() / 2);
+  }
+  return element;
+}
+
+void fill_by_doubling(Stream& stream, const End& to, Size bytes, Pattern pattern) {
+  std::vector<std::byte> seed(std::min(bytes, divide_up(seed_bytes, pattern.size()) * pattern.size()));
+  cpu_fill(seed.data(), seed.size(), pattern);
+  stage_in(stream, to, seed.size(), WithoutSlot::go_on,
+           [&](std::byte* room, Size at, Size count) { std::memcpy(room, seed.data() + at, count); });
+  if (seed.size() == bytes) return;
+  const Access access = to.write(bytes);
+  stream.submit({&access, 1}, [&](Queue& queue, Size) {
+    for (Size done = seed.size(); done < bytes; done *= 2) {
+      queue.copy(to.place, to.place + done, std::min(done, bytes - done));
+    }
+  });
+}
+
+void fill_end(Stream& stream, const End& to, Size bytes, Pattern pattern) {
+  const Description& device = stream.device().description();
+  const Access access = to.write(bytes);
+  if (to.host && (device.runs_host_work || !to.place.storage)) {
+    return run_on_cpu(
+        stream, {&access, 1}, bytes, Timing::queued, [&] { cpu_fill(to.host, bytes, pattern); },
+        [&] {
+          return
+              [=, host = to.host, kept = std::vector(pattern.begin(), pattern.end())] { cpu_fill(host, bytes, kept); };
+        });
+  }
+  const Size period = pattern.size();
+  if (!std::has_single_bit(period) || period > device.max_fill_pattern ||
+      (to.place.storage->address + to.place.offset) % period != 0) {
+    return fill_by_doubling(stream, to, bytes, pattern);
+  }
+  stream.submit({&access, 1}, [&](Queue& queue, Size) { queue.fill(to.place, bytes, pattern); });
+}
+
+}  // namespace
+
+void fill(Stream& stream, Slice to, Pattern element) {
+  stream.timeline().check();
+  if (element.empty()) fail(Code::invalid_argument, "the element size is 0");
+  if (to.size % element.size() != 0) {
+    fail(Code::size_mismatch, "a buffer of ", Bytes{to.size}, " is no whole number of elements of ",
+         Bytes{element.size()});
+  }
+  if (to.size == 0) return;
+  to.allocation->check_access(true);
+  const End end = End::of(stream.device(), to);
+  // In C the element may be one of the buffer's own, which the fill is about to overwrite.
+  std::vector<std::byte> apart;
+  if (end.host && Range::of(end.host, to.size).touches(Range::of(element.data(), element.size()))) {
+    apart.assign(element.begin(), element.end());
+    element = apart;
+  }
+  within_reach(stream, end, [&](Stream& near) { fill_end(near, end, to.size, shortest_period(element)); });
+}
+
+}  // namespace mfy

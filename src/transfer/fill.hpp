@@ -1,0 +1,11 @@
+// Repeats one element over a buffer.
+#pragma once
+
+#include "core/stream.hpp"
+
+namespace mfy {
+
+/// The element has been read on return.
+void fill(Stream& stream, Slice to, std::span<const std::byte> element);
+
+}  // namespace mfy

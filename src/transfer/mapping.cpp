@@ -1,0 +1,88 @@
+#include "transfer/mapping.hpp"
+
+#include "core/allocate.hpp"
+#include "transfer/copy.hpp"
+#include "transfer/move.hpp"
+
+namespace mfy {
+
+Mapping::Mapping(Stream& stream, Slice slice, MapMode mode) : stream_(stream), slice_(slice), mode_(mode) {
+  stream.timeline().check();
+  if (slice.size == 0) {
+    stream.timeline().drain();
+  } else {
+    slice.allocation->begin_mapping(writes());
+    mapped_ = Ref(*slice.allocation);
+    try {
+      within_reach(stream, End::of(stream.device(), slice), [this](Stream& near) { open(near); });
+    } catch (...) {
+      mapped_->end_mapping(writes());
+      throw;
+    }
+  }
+  ++stream.open_mappings;
+}
+
+Mapping::~Mapping() {
+  if (mapped_) mapped_->end_mapping(writes());
+  --stream_->open_mappings;
+}
+
+void Mapping::open(Stream& near) {
+  const Access access{slice_.allocation, writes()};
+  const bool driver_maps = near.device().description().driver_maps;
+  const bool reads = mode_ != MapMode::overwrite;
+  if (slice_.home() && !slice_.is_host_memory() && !(mapped_->zero_copy && driver_maps)) {
+    method_ = Method::home;
+    data_ = slice_.home();
+    // The device cannot have written a read-only import, and its home may not be written.
+    if (reads && !mapped_->read_only) synchronise(near, slice_, Towards::home, Timing::finished);
+  } else if (slice_.host()) {
+    data_ = slice_.host();
+  } else if (driver_maps) {
+    method_ = Method::driver;
+    near.submit({&access, 1}, [this](Queue& queue, Size) { data_ = queue.map(slice_.place(), slice_.size, mode_); });
+  } else {
+    open_shadow(near);
+    if (reads) move_bytes(near, End::of(near.device(), slice_), End::of_room(data_), slice_.size, Timing::finished);
+  }
+  near.clear_for({&access, 1});
+}
+
+void Mapping::open_shadow(Stream& near) {
+  method_ = Method::shadow;
+  const Budget& budget = *near.device().allocator().budget(Memory::pinned);
+  // Not at the price of waiting for other streams' blocks.
+  const MemoryStats pinned = near.device().allocator().stats(Memory::pinned);
+  if (fits(pinned.live + pinned.pending, slice_.size, budget.ceiling())) {
+    attempt([&] { pinned_shadow_ = allocate(near.device(), Memory::pinned, {.bytes = slice_.size}); });
+  }
+  if (!pinned_shadow_) pageable_shadow_ = Pages(slice_.size);
+  data_ = pinned_shadow_ ? pinned_shadow_->host : pageable_shadow_.data();
+}
+
+void Mapping::close(Stream& near) {
+  const End end = End::of(near.device(), slice_);
+  if (method_ == Method::driver) {
+    const Access access{slice_.allocation, writes()};
+    near.submit({&access, 1}, [this](Queue& queue, Size) { queue.unmap(slice_.place(), data_); });
+  } else if (method_ == Method::home) {
+    synchronise(near, slice_, Towards::device, Timing::queued);
+  } else if (pinned_shadow_) {
+    move_bytes(near, End::of(near.device(), Slice::of(*pinned_shadow_)), end, slice_.size, Timing::queued);
+  } else {
+    move_bytes(near, End::of_room(data_), end, slice_.size, Timing::source_read);
+  }
+}
+
+void Mapping::unmap() {
+  if (method_ == Method::in_place || (method_ != Method::driver && !writes())) return;
+  try {
+    within_reach(*stream_, End::of(device(), slice_), [this](Stream& near) { close(near); });
+  } catch (...) {
+    stream_->timeline().fail_at(unlimited, current_failure());
+    throw;
+  }
+}
+
+}  // namespace mfy

@@ -1,0 +1,44 @@
+// Host access to any buffer, for a while.
+#pragma once
+
+#include "core/stream.hpp"
+
+namespace mfy {
+
+class Mapping {
+ public:
+  /// Waits for the stream's earlier work. The slice may be empty.
+  Mapping(Stream& stream, Slice slice, MapMode mode);
+  Mapping(const Mapping&) = delete;
+  Mapping& operator=(const Mapping&) = delete;
+  ~Mapping();
+
+  std::byte* data() const { return data_; }
+  Device& device() const { return stream_->device(); }
+  /// Queues what gives the device the bytes back. Call it once. A failure sticks to the stream, as bytes are lost.
+  void unmap();
+
+ private:
+  enum class Method {
+    in_place,  // the CPU reaches the memory
+    driver,    // the driver maps it
+    home,      // an import is fetched and published
+    shadow,    // it is copied to host memory and back
+  };
+
+  bool writes() const { return mode_ != MapMode::read; }
+  void open(Stream& near);
+  void open_shadow(Stream& near);
+  void close(Stream& near);
+
+  const Ref<Stream> stream_;
+  const Slice slice_;
+  const MapMode mode_;
+  Ref<Allocation> mapped_;
+  Method method_ = Method::in_place;
+  std::byte* data_ = nullptr;
+  Ref<Allocation> pinned_shadow_;
+  Pages pageable_shadow_;  // where no pinned memory can be had
+};
+
+}  // namespace mfy

@@ -1,0 +1,38 @@
+// Carries out a contiguous copy that has been checked, by the route that is chosen for it.
+#pragma once
+
+#include "transfer/end.hpp"
+
+namespace mfy {
+
+/// The ends are as the stream's device sees them, and may be other devices' memory. `bytes` is not zero.
+Transfer move_bytes(Stream& stream, const End& from, const End& to, Size bytes, Timing timing,
+                    Route forced = Route::none);
+
+/// Does CPU work of `bytes` in stream order: at once, on the stream's queue, or after waiting for the stream.
+/// `make_work()` gives the same work in a form that owns what it needs, and is called only to queue it.
+template <class Work, class MakeWork>
+void run_on_cpu(Stream& stream, Accesses accesses, Size bytes, Timing timing, Work&& work, MakeWork&& make_work) {
+  const Description& device = stream.device().description();
+  if (timing == Timing::queued && device.runs_host_work &&
+      !(runs_inline(device, bytes) && stream.is_clear_for(accesses))) {
+    return stream.submit(accesses, [&](Queue& queue, Size) { queue.call(make_work()); });
+  }
+  stream.clear_for(accesses);
+  work();
+}
+
+/// Runs `queue_work`, which gives the driver host memory that is only ours for this call, and waits for the stream, on
+/// the way out of a failure too.
+template <class QueueWork>
+void lend_to_driver(Stream& stream, QueueWork&& queue_work) {
+  try {
+    queue_work();
+  } catch (...) {
+    attempt([&] { stream.timeline().drain(); });
+    throw;
+  }
+  stream.timeline().drain();
+}
+
+}  // namespace mfy
