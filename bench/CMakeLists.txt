@@ -1,0 +1,39 @@
+add_executable(memferry_benchmarks
+  import.cpp kernel.cpp lookup.cpp main.cpp pinned.cpp pool.cpp run.cpp ${PROJECT_SOURCE_DIR}/tools/cli/sampling.cpp)
+target_include_directories(memferry_benchmarks PRIVATE ${PROJECT_SOURCE_DIR}/tools/cli)
+target_link_libraries(memferry_benchmarks PRIVATE memferry memferry_warnings Threads::Threads ${CMAKE_DL_LIBS})
+
+# The peers are optional. Those that are not in the system's folders are found through CMAKE_PREFIX_PATH.
+find_package(umf 1.0 CONFIG QUIET)
+if(umf_FOUND)
+  target_sources(memferry_benchmarks PRIVATE umf_pool.cpp)
+  target_link_libraries(memferry_benchmarks PRIVATE umf::umf)
+  target_compile_definitions(memferry_benchmarks PRIVATE BENCH_WITH_UMF)
+endif()
+
+find_path(MEMFERRY_VMA_INCLUDE_DIR vk_mem_alloc.h PATH_SUFFIXES vma)
+find_path(MEMFERRY_VULKAN_INCLUDE_DIR vulkan/vulkan.h)
+if(MEMFERRY_VMA_INCLUDE_DIR AND MEMFERRY_VULKAN_INCLUDE_DIR)
+  target_sources(memferry_benchmarks PRIVATE vma_pool.cpp)
+  target_include_directories(memferry_benchmarks SYSTEM PRIVATE ${MEMFERRY_VMA_INCLUDE_DIR} ${MEMFERRY_VULKAN_INCLUDE_DIR})
+  target_compile_definitions(memferry_benchmarks PRIVATE BENCH_WITH_VMA)
+endif()
+
+find_library(MEMFERRY_OPENCL_LIBRARY OpenCL)
+if(TARGET memferry_opencl_headers AND MEMFERRY_OPENCL_LIBRARY)
+  target_link_libraries(memferry_benchmarks PRIVATE memferry_opencl_headers ${MEMFERRY_OPENCL_LIBRARY})
+  target_compile_definitions(memferry_benchmarks PRIVATE BENCH_WITH_OPENCL)
+endif()
+
+if(TARGET memferry_cuda_headers)
+  target_link_libraries(memferry_benchmarks PRIVATE memferry_cuda_headers)
+  target_compile_definitions(memferry_benchmarks PRIVATE BENCH_WITH_CUDA)
+endif()
+
+if(PROJECT_IS_TOP_LEVEL AND BUILD_TESTING)
+  enable_testing()
+  include(${PROJECT_SOURCE_DIR}/tests/devices.cmake)
+  foreach(device pocl cuda13)
+    memferry_add_test(benchmarks ON ${device} COMMAND memferry_benchmarks --quick)
+  endforeach()
+endif()

@@ -1,0 +1,167 @@
+// Kernels through memferry, beside the plain OpenCL calls in the same context.
+#include "run.hpp"
+
+#ifdef BENCH_WITH_OPENCL
+#include <memferry/allocators.hpp>
+#include <memferry/interop/opencl.hpp>
+
+namespace bench {
+namespace {
+
+using Words = std::vector<cl_uint, mf::ImportAllocator<cl_uint>>;
+
+constexpr const char* source = "kernel void add(global uint* words, uint step) { words[get_global_id(0)] += step; }";
+constexpr cl_uint step = 3;
+
+void check(cl_int status) {
+  if (status != CL_SUCCESS) throw std::runtime_error("an OpenCL call gave " + std::to_string(status));
+}
+
+template <class Handle>
+using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, cl_int (*)(Handle)>;
+
+template <class Handle, class Create, class... Arguments>
+Owned<Handle> create(cl_int (*release)(Handle), Create function, Arguments... arguments) {
+  cl_int status = CL_SUCCESS;
+  Owned<Handle> made(function(arguments..., &status), release);
+  check(status);
+  return made;
+}
+
+/// What a program without memferry keeps, and does.
+class PlainOpencl {
+ public:
+  explicit PlainOpencl(const mf::Device& device)
+      : context_(mf::opencl::context(device)),
+        queue_(create(clReleaseCommandQueue, clCreateCommandQueue, context_, mf::opencl::device_id(device), 0U)) {
+    const char* text = source;
+    const auto program = create(clReleaseProgram, clCreateProgramWithSource, context_, 1U, &text, nullptr);
+    check(clBuildProgram(program.get(), 0, nullptr, nullptr, nullptr, nullptr));
+    kernel_ = create(clReleaseKernel, clCreateKernel, program.get(), "add");
+  }
+
+  Owned<cl_mem> buffer_of(Words& words, cl_mem_flags how) const {
+    return create(clReleaseMemObject, clCreateBuffer, context_, how, std::span(words).size_bytes(), words.data());
+  }
+  void launch(cl_mem buffer, std::size_t items) const {
+    check(clSetKernelArg(kernel_.get(), 0, sizeof(cl_mem), &buffer));
+    check(clSetKernelArg(kernel_.get(), 1, sizeof step, &step));
+    check(clEnqueueNDRangeKernel(queue_.get(), kernel_.get(), 1, nullptr, &items, nullptr, 0, nullptr, nullptr));
+  }
+  void write(std::span<const cl_uint> from, cl_mem to) const {
+    check(clEnqueueWriteBuffer(queue_.get(), to, CL_FALSE, 0, from.size_bytes(), from.data(), 0, nullptr, nullptr));
+  }
+  void read(cl_mem from, std::span<cl_uint> to) const {
+    check(clEnqueueReadBuffer(queue_.get(), from, CL_TRUE, 0, to.size_bytes(), to.data(), 0, nullptr, nullptr));
+  }
+  void finish() const { check(clFinish(queue_.get())); }
+
+ private:
+  cl_context context_;
+  Owned<cl_command_queue> queue_;
+  Owned<cl_kernel> kernel_{nullptr, clReleaseKernel};
+};
+
+/// Random words, and how often the kernel has run over them.
+struct Data {
+  Data(const mf::Device& device, std::size_t count) : words(count, device) { randomise(words, 1); }
+
+  void check() const {
+    std::vector<cl_uint> first(words.size());
+    randomise(first, 1);
+    verify(std::ranges::equal(words, first, {}, {}, [this](cl_uint word) { return word + launches * step; }),
+           "every launch has added to every word");
+  }
+
+  Words words;
+  cl_uint launches = 0;
+};
+
+void measure_launches(const Run& run, const mf::Device& device, const mf::Kernel& add, const PlainOpencl& plain) {
+  constexpr std::size_t items = 64;
+  const std::size_t batch = run.scaled(1000, 10);
+  const mf::Stream stream = device.stream();
+  Data ours(device, items);
+  Data theirs(device, items);
+  const auto our_buffer = device.allocate<cl_uint>(items);
+  const auto their_buffer = plain.buffer_of(theirs.words, CL_MEM_COPY_HOST_PTR);
+  stream.copy(ours.words, our_buffer);
+
+  // Up to the end of the batch, so that work left to the driver's threads counts too.
+  const auto sampler = [&](Data& data, auto launch, auto finish) -> sampling::Sampler {
+    const auto timed = sampling::looped([=, &data] {
+      for (std::size_t i = 0; i < batch; ++i, ++data.launches) launch();
+      finish();
+    });
+    return [batch, sample = timed] { return sample() / static_cast<double>(batch); };
+  };
+  const auto seconds =
+      sampling::interleave({sampler(
+                                ours, [&] { stream.launch(add, items, our_buffer, step); }, [&] { stream.sync(); }),
+                            sampler(
+                                theirs, [&] { plain.launch(their_buffer.get(), items); }, [&] { plain.finish(); })},
+                           3 * run.rounds());
+  stream.copy(our_buffer, ours.words);
+  plain.read(their_buffer.get(), theirs.words);
+  ours.check();
+  theirs.check();
+  run.compare("one launch", {"memferry", seconds[0]}, {"plain calls", seconds[1]}, cost_within(1.1));
+}
+
+void measure_round_trip(const Run& run, const mf::Device& device, const mf::Kernel& add, const PlainOpencl& plain) {
+  const std::size_t bytes = run.scaled(256 * mib, mib);
+  const std::size_t items = bytes / sizeof(cl_uint);
+  const std::string work = size_name(bytes) + " round trip, imported";
+  Data ours(device, items);
+  if (const auto refusal = device.check_import(ours.words)) return skip(work, refusal->message);
+  Data alone(device, items);
+  Data copied(device, items);
+  const mf::Stream stream = device.stream();
+  const auto import = device.import_host(ours.words);
+  const auto resident = plain.buffer_of(alone.words, CL_MEM_COPY_HOST_PTR);
+  const auto twin = plain.buffer_of(copied.words, CL_MEM_COPY_HOST_PTR);
+
+  const auto through_import = [&] {
+    stream.publish(import);
+    stream.launch(add, items, import, step);
+    stream.fetch(import);
+    stream.sync();
+    ++ours.launches;
+  };
+  const auto kernel_alone = [&] {
+    plain.launch(resident.get(), items);
+    plain.finish();
+    ++alone.launches;
+  };
+  const auto through_copies = [&] {
+    plain.write(copied.words, twin.get());
+    plain.launch(twin.get(), items);
+    plain.read(twin.get(), copied.words);
+    ++copied.launches;
+  };
+  const auto seconds = sampling::interleave(
+      {sampling::looped(through_import), sampling::looped(kernel_alone), sampling::looped(through_copies)},
+      run.rounds());
+  plain.read(resident.get(), alone.words);
+  for (const Data* data : {&ours, &alone, &copied}) data->check();
+  run.compare(work, {"memferry", seconds[0]}, {"the kernel alone", seconds[1]}, cost_within(1.1));
+  run.compare(work, {"memferry", seconds[0]}, {"write, kernel, read", seconds[2]}, speedup_of(4));
+}
+
+}  // namespace
+}  // namespace bench
+#endif
+
+void bench::kernel_group(Run& run) {
+  const mf::Device device = mf::Device::open(run.device());
+  run.begin("Kernels", device);
+#ifdef BENCH_WITH_OPENCL
+  if (device.info().backend != mf::Backend::opencl) return skip("all", "the peer is OpenCL; pass --device opencl");
+  const mf::Kernel add({.name = "add", .opencl = source});
+  const PlainOpencl plain(device);
+  measure_launches(run, device, add, plain);
+  measure_round_trip(run, device, add, plain);
+#else
+  skip("all", "OpenCL's headers and library were not found at build time");
+#endif
+}

@@ -1,0 +1,71 @@
+// memferry's speed targets, each measured in turns with a peer.
+#include <algorithm>
+#include <iostream>
+
+#include "run.hpp"
+
+namespace {
+
+constexpr const char* usage = R"(usage: memferry_benchmarks [--device NAME] [--quick] [GROUP...]
+
+groups (all of them if none is named):
+  pool     allocating and freeing, beside UMF and VMA if they were found at build time
+  pinned   a large pinned allocation, beside mmap and mlock, or cuMemHostAlloc
+  lookup   find_pinned, beside std::set under std::shared_mutex
+  import   a round trip through a shared import, small and large
+  kernel   launches and a round trip through a kernel, beside plain OpenCL
+
+--device NAME   as Device::open takes it; the default device if left out
+--quick         small workloads, only to see that everything works
+
+Times are medians, with half the distance between the quartiles. The exit status is 1 if a result is wrong;
+a missed target does not change it.
+)";
+
+struct Group {
+  std::string_view name;
+  void (*measure)(bench::Run&);
+};
+
+constexpr std::array<Group, 5> groups{{{"pool", bench::pool_group},
+                                       {"pinned", bench::pinned_group},
+                                       {"lookup", bench::lookup_group},
+                                       {"import", bench::import_group},
+                                       {"kernel", bench::kernel_group}}};
+
+int run_command(std::span<char*> arguments) {
+  std::string device;
+  bool quick = false;
+  std::vector<Group> chosen;
+  for (std::size_t i = 1; i < arguments.size(); ++i) {
+    const std::string_view argument = arguments[i];
+    if (const auto group = std::ranges::find(groups, argument, &Group::name); group != groups.end()) {
+      chosen.push_back(*group);
+    } else if (argument == "--quick") {
+      quick = true;
+    } else if (argument == "--device" && i + 1 < arguments.size()) {
+      device = arguments[++i];
+    } else if (argument == "--help" || argument == "-h") {
+      std::cout << usage;
+      return 0;
+    } else {
+      std::cerr << "memferry_benchmarks: unknown or incomplete argument '" << argument << "'\n" << usage;
+      return 2;
+    }
+  }
+  if (chosen.empty()) chosen.assign(groups.begin(), groups.end());
+  bench::Run run(device, quick);
+  for (const Group& group : chosen) group.measure(run);
+  return 0;
+}
+
+}  // namespace
+
+int main(int count, char** arguments) {
+  try {
+    return run_command({arguments, static_cast<std::size_t>(count)});
+  } catch (const std::exception& error) {
+    std::cerr << "memferry_benchmarks: " << error.what() << '\n';
+    return 1;
+  }
+}
