@@ -22,7 +22,7 @@ void Attached::hold_pins(Registrations covering, Range host_range) {
   pins = std::move(covering);
   bool locked = true;
   for (const auto& entry : pins) {
-    ++entry->users;
+    entry->add_user();
     locked = locked && !entry->why_unlocked;
     read_only = read_only || entry->read_only;
   }
@@ -39,7 +39,7 @@ void Attached::drop() noexcept {
   const auto own_device = Ref<Device>::adopt(device);
   uses.mark_native_work();
   if (table) table->erase(*this);
-  for (const auto& entry : pins) --entry->users;
+  for (const auto& entry : pins) entry->remove_user();
   const bool keeps_something = !owners.empty() || !pins.empty() || storage || twin;
   // After a failure the wait ends with work that may never be done. The user's memory must be let go all the same, but
   // a twin is ours to keep from reuse.
@@ -47,6 +47,11 @@ void Attached::drop() noexcept {
     pins.clear();
     storage.reset();
     if (!twin) uses.clear();
+  }
+  // The user may now free memory that nothing else owns, so pins that were dropped earlier must let go of it too.
+  for (const auto& entry : pins) {
+    const bool lingers = entry->users == 0 && entry->references.count() > 1;
+    if (waits_when_dropped && lingers && !entry->owner) drain_deferred_pins(*entry);
   }
   if (keeps_something && !uses.finished()) return defer(*this);
   delete this;

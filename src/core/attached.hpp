@@ -33,7 +33,6 @@ class Attached final : public Allocation {
 
   // While it is deferred.
   Attached* next_deferred = nullptr;
-  Size deferred_pinned_bytes = 0;
 
  private:
   void drop() noexcept override;

@@ -30,14 +30,21 @@ Ticks ticks_where(Deferred& list, Test wanted) {
   return ticks;
 }
 
-/// Counts an entry's memory as pending instead of live, or back.
+/// Waits for the work of the entries that `wanted` picks, and collects. Returns whether there were any.
+template <class Test>
+bool drain_where(Test wanted) {
+  const Ticks ticks = ticks_where(per_process<Deferred>(), wanted);
+  for (const auto& entry : ticks) attempt([&] { entry.first->wait(entry.second); });
+  collect_deferred();
+  return !ticks.empty();
+}
+
+/// Counts an entry's twin as pending instead of live, or back. Registrations count themselves.
 void count_as_pending(Attached& entry, bool pending) {
-  const auto move = [&](Memory memory, Size bytes) {
-    std::atomic<Size>& deferred = entry.device->allocator().budget(memory)->deferred;
-    pending ? deferred += bytes : deferred -= bytes;
-  };
-  move(Memory::device, entry.twin ? static_cast<const Block&>(*entry.twin).extent : 0);
-  move(Memory::pinned, entry.deferred_pinned_bytes);
+  if (!entry.twin) return;
+  std::atomic<Size>& deferred = entry.device->allocator().budget(Memory::device)->deferred;
+  const Size bytes = static_cast<const Block&>(*entry.twin).extent;
+  pending ? deferred += bytes : deferred -= bytes;
 }
 
 /// Each entry that is returned comes with a reference to its device.
@@ -62,11 +69,6 @@ Attached* take_finished(Deferred& list) {
 }  // namespace
 
 void defer(Attached& dropped) noexcept {
-  for (const auto& entry : dropped.pins) {
-    const bool ours_alone =
-        entry->charge.is_against(*dropped.device->allocator().budget(Memory::pinned)) && entry->references.count() == 1;
-    if (ours_alone) dropped.deferred_pinned_bytes += entry->range.size();
-  }
   count_as_pending(dropped, true);
   auto& list = per_process<Deferred>();
   const std::lock_guard lock(list.mutex);
@@ -109,12 +111,13 @@ void collect_deferred_if_due() noexcept {
 }
 
 bool drain_deferred_memory(Device& device) {
-  const Ticks ticks = ticks_where(per_process<Deferred>(), [&](const Attached& entry) {
-    return entry.device == &device && (entry.twin || !entry.pins.empty());
-  });
-  for (const auto& entry : ticks) attempt([&] { entry.first->wait(entry.second); });
-  collect_deferred();
-  return !ticks.empty();
+  return drain_where(
+      [&](const Attached& entry) { return entry.device == &device && (entry.twin || !entry.pins.empty()); });
+}
+
+void drain_deferred_pins(const Registration& registration) noexcept {
+  const auto is_it = [&](const Ref<Registration>& pin) { return pin.get() == &registration; };
+  attempt([&] { drain_where([&](const Attached& entry) { return std::ranges::any_of(entry.pins, is_it); }); });
 }
 
 }  // namespace mfy

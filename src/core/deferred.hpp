@@ -10,6 +10,7 @@ namespace mfy {
 
 class Attached;
 class Device;
+struct Registration;
 
 /// Takes over an allocation that has no references and unfinished uses. It holds no reference to its device, which
 /// does not close before it is gone.
@@ -25,5 +26,7 @@ void collect_deferred_if_due() noexcept;
 
 /// Waits for the work on `device`'s deferred memory, and collects. Returns whether there was any.
 bool drain_deferred_memory(Device& device);
+/// The same for the deferred pins and imports that keep `registration`.
+void drain_deferred_pins(const Registration& registration) noexcept;
 
 }  // namespace mfy

@@ -30,7 +30,12 @@ Held join(Ref<Attached> outer, Range range, const ImportOptions& options, const 
     fail(Code::import_refused, "the ", Bytes{range.size()}, " at ", shown(range),
          " lie in an import that is shared, so they cannot have a twin; drop that import first");
   }
-  if (outer->read_only && !options.read_only) {
+  if (options.pin_home == PinHome::require && outer->twin && !outer->pinned_in) {
+    fail(Code::import_refused, "the ", Bytes{range.size()}, " at ", shown(range),
+         " lie in an import whose home is not pinned; drop that import first");
+  }
+  // Memory that is mapped read-only would have given a read-only import in any case.
+  if (outer->read_only && !options.read_only && check_host_memory(*outer->device->backend(), range)) {
     fail(Code::read_only, "the ", Bytes{range.size()}, " at ", shown(range), " lie in a read-only import");
   }
   if (owner) outer->add_owner(owner);
@@ -65,13 +70,14 @@ void make_twin(Attached& import, PinHome pin_home, const std::shared_ptr<Owner>&
   if (pin_home == PinHome::automatic) {
     pin_home = static_cast<PinHome>(choice_setting("MEMFERRY_PIN_HOME", {"off", "try", "require"}).value_or(0) + 1);
   }
+  // The pin comes first, as it can be undone without a trace, where a twin would stay cached.
+  const auto pin = [&] { pin_for(import, import.range, {import.range, false, owner}, true); };
+  if (pin_home == PinHome::require) pin();
+  if (pin_home == PinHome::try_) attempt(pin);
   import.twin = allocate(*import.device, Memory::device, {.bytes = import.size, .must_be_idle = true});
   import.twin->twin_of = import.home;
   import.place = import.twin->place;
   import.host = import.twin->host;
-  if (pin_home == PinHome::off) return;
-  const auto pin = [&] { pin_for(import, import.range, {import.range, false, owner}, true); };
-  pin_home == PinHome::require ? pin() : static_cast<void>(attempt(pin));
 }
 
 Ref<Attached> create(Device& device, Range home, const ImportOptions& options, const std::shared_ptr<Owner>& owner) {

@@ -63,6 +63,8 @@ std::unique_ptr<Registration> PinRegistry::register_gap(const std::shared_ptr<Ba
                           shifted(foreign->device_address, gap.begin - foreign->range.begin));
   } else if (declared) {
     entry = foreign_entry(gap, 0);
+    // Such a driver would treat it as pageable, and might read it ahead of the stream.
+    if (backend->description().knows_pointers) entry->why_unlocked = "it was declared pinned, but not to this driver";
   } else {
     if (foreign) gap.end = foreign->range.begin;
     Charge charge(budget, gap.size());
@@ -72,6 +74,7 @@ std::unique_ptr<Registration> PinRegistry::register_gap(const std::shared_ptr<Ba
     entry = lock_leading_part(backend, gap, !access.writable);
     charge.shrink_to(entry->range.size());
     entry->charge = std::move(charge);
+    entry->budget = budget.get();
   }
   entry->read_only = !access.writable;
   return entry;
@@ -106,11 +109,7 @@ Registrations PinRegistry::pin(const std::shared_ptr<Backend>& backend, const st
                                const PinRequest& request) {
   for (;; sched_yield()) {
     Registrations found;  // released outside the mutex
-    if (!cover(backend, budget, request, found)) continue;
-    for (const auto& entry : found) {
-      if (entry->charge) entry->charge.confirm();
-    }
-    return found;
+    if (cover(backend, budget, request, found)) return found;
   }
 }
 
@@ -142,7 +141,6 @@ void PinRegistry::enter(Allocation& block) {
   entry->range = Range::of(block.host, block.size);
   entry->device_address = shifted(storage.address, block.place.offset);
   entry->why_unlocked = storage.why_unlocked;
-  entry->users = 1;
   entry->allocation = &block;
   block.pinned_in = storage.why_unlocked ? nullptr : this;
   list(*entry);
@@ -161,9 +159,12 @@ void PinRegistry::withdraw(Allocation& block) noexcept {
 std::optional<PinInfo> PinRegistry::find(Backend& backend, Size address) const {
   if (const auto reading = index_lock_.read(); const Registration* entry = index_.at(address)) {
     const Registration::Piece piece = entry->piece_at(address);
+    const Size on_device = shifted(piece.device_address, address - piece.range.begin);
+    // Devices of several kinds share the system's locks.
+    const Description& device = backend.description();
     return PinInfo{entry->range,
-                   shifted(piece.device_address, address - piece.range.begin),
-                   entry->users.load(std::memory_order_relaxed),
+                   device.import_method == ImportMethod::in_place ? address : device.has_addresses ? on_device : 0,
+                   entry->handles(),
                    entry->foreign,
                    entry->read_only,
                    entry->why_unlocked};

@@ -20,6 +20,23 @@ std::optional<Size> first_foreign_byte(Backend& backend, Range range) {
 
 }  // namespace
 
+Registration::~Registration() {
+  unlock();
+  if (pending) budget->deferred -= range.size();
+}
+
+void Registration::add_user() noexcept {
+  const std::lock_guard lock(users_lock);
+  if (std::exchange(pending, false)) budget->deferred -= range.size();
+  if (users++ == 0 && charge) charge.confirm();
+}
+
+void Registration::remove_user() noexcept {
+  const std::lock_guard lock(users_lock);
+  pending = --users == 0 && budget;
+  if (pending) budget->deferred += range.size();
+}
+
 void Registration::unlock() noexcept {
   if (!backend) return;
   for (const Piece& piece : pieces) backend->unlock(piece.range);

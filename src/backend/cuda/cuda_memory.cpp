@@ -2,6 +2,10 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
+#include <mutex>
+
+#include "base/process.hpp"
 
 namespace mfy::cuda {
 namespace {
@@ -16,6 +20,36 @@ Size device_address_of(void* host) {
   return cu.MemHostGetDevicePointer(&address, host, 0) == CUDA_SUCCESS ? address : 0;
 }
 
+/// The host memory that we have pinned. The driver cannot tell it from the application's, which is assumed to stay
+/// pinned, where ours may go at any time. A range is listed from before the driver pins it until after it unpins it.
+class OwnRanges {
+ public:
+  /// Returns false, and lists nothing, if a part of the range is listed.
+  bool add(Range range) {
+    const std::lock_guard lock(mutex_);
+    return !touch(range) && ends_.emplace(range.begin, range.end).second;
+  }
+  void remove(Size begin) noexcept {
+    const std::lock_guard lock(mutex_);
+    ends_.erase(begin);
+  }
+  /// Whether no part of the range is ours, and `holds()` before any can become so.
+  template <class Test>
+  bool exclude(Range range, Test holds) {
+    const std::lock_guard lock(mutex_);
+    return !touch(range) && holds();
+  }
+
+ private:
+  bool touch(Range range) const {
+    const auto next = ends_.lower_bound(range.end);
+    return next != ends_.begin() && std::prev(next)->second > range.begin;
+  }
+
+  std::mutex mutex_;  // guards ends_
+  std::map<Size, Size> ends_;
+};
+
 struct DeviceStorage final : ContextStorage {
   ~DeviceStorage() override {
     const Current current(*context);
@@ -26,9 +60,11 @@ struct DeviceStorage final : ContextStorage {
 
 struct PinnedStorage final : ContextStorage {
   ~PinnedStorage() override {
+    if (registered) unregister_host(*context, pages.range());
+    if (!from_driver) return;
     const Current current(*context);
-    if (registered) cu.MemHostUnregister(pages.data());
-    if (from_driver) cu.MemFreeHost(from_driver);
+    cu.MemFreeHost(from_driver);
+    per_process<OwnRanges>().remove(address_of(from_driver));
   }
   Pages pages;
   bool registered = false;
@@ -107,6 +143,7 @@ std::unique_ptr<Storage> allocate_pinned(const std::shared_ptr<Context>& context
     check(cu.MemHostAlloc(&memory, padded_for(bytes, alignment), CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP),
           "cuMemHostAlloc");
     storage->from_driver = memory;
+    per_process<OwnRanges>().add(Range::of(memory, padded_for(bytes, alignment)));
     storage->host = pointer_at(round_up(address_of(memory), alignment));
   }
   storage->handle = storage->host;
@@ -152,7 +189,13 @@ LockResult register_host(const Context& context, Range range, bool read_only) {
     flags |= CU_MEMHOSTREGISTER_READ_ONLY;
   }
   const Current current(context);
-  switch (const CUresult result = cu.MemHostRegister(range.data(), range.size(), flags)) {
+  if (facts_of(range.begin).managed != 0) return {Outcome::declined, 0, "CUDA does not register managed memory"};
+  auto& own = per_process<OwnRanges>();
+  if (!own.add(range))
+    return {Outcome::declined, 0, "it lies in a part of memferry's pinned pool that is not allocated"};
+  const CUresult result = cu.MemHostRegister(range.data(), range.size(), flags);
+  if (result != CUDA_SUCCESS) own.remove(range.begin);
+  switch (result) {
     case CUDA_SUCCESS: return {Outcome::locked, device_address_of(range.data())};
     case CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED:
       return {Outcome::conflict, 0, "it shares a page with another CUDA registration"};
@@ -168,6 +211,7 @@ LockResult register_host(const Context& context, Range range, bool read_only) {
 void unregister_host(const Context& context, Range range) noexcept {
   const Current current(context);
   cu.MemHostUnregister(range.data());
+  per_process<OwnRanges>().remove(range.begin);
 }
 
 std::optional<ForeignRange> known_range(const Context& context, Range range) {
@@ -181,6 +225,8 @@ std::optional<ForeignRange> known_range(const Context& context, Range range) {
   const Size into = at - facts.start < facts.size ? at - facts.start : facts.device_address - facts.start;
   if (into >= facts.size) return {};
   const Range found{last_pinned(at, at - into), last_pinned(at, at - into + facts.size - 1) + 1};
+  // If it was ours, it may have been unpinned since the first question.
+  if (!per_process<OwnRanges>().exclude(found, [=] { return is_pinned(at); })) return {};
   return ForeignRange{found, facts.device_address == 0 ? 0 : facts.device_address - (at - found.begin)};
 }
 

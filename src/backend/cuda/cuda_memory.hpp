@@ -22,7 +22,7 @@ std::unique_ptr<Storage> adopt_pointer(const std::shared_ptr<Context>& context, 
 LockResult register_host(const Context& context, Range range, bool read_only);
 void unregister_host(const Context& context, Range range) noexcept;
 
-/// The registration or device allocation that holds the start of `range`, as far as it can be trusted.
+/// The device allocation, or the registration of somebody else's, that holds the start of `range`.
 std::optional<ForeignRange> known_range(const Context& context, Range range);
 
 }  // namespace mfy::cuda
