@@ -1,0 +1,27 @@
+find_package(CLI11 2.1 REQUIRED)
+find_package(nlohmann_json 3.9 REQUIRED)
+
+# As objects, so that the tests can link the same command to a faulty library.
+add_library(memferry_cli_objects OBJECT
+  bare_copy.cpp bench.cpp bench_copies.cpp bench_fresh.cpp bench_host_memory.cpp bench_ring.cpp bytes.cpp check.cpp
+  check_copies.cpp check_memory.cpp check_order.cpp check_trial.cpp host_memory.cpp info.cpp input.cpp load.cpp main.cpp
+  options.cpp plain_driver.cpp progress.cpp report_json.cpp report_text.cpp sampling.cpp units.cpp)
+target_link_libraries(memferry_cli_objects
+  PUBLIC memferry Threads::Threads ${CMAKE_DL_LIBS}
+  PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json memferry_warnings)
+# Nothing in these is timed, and unoptimised they compile several times as fast.
+set_source_files_properties(options.cpp report_json.cpp report_text.cpp PROPERTIES COMPILE_OPTIONS -O0)
+
+# The plain side of `bench` takes only the drivers' headers, and opens the drivers at run time.
+foreach(driver opencl cuda)
+  if(TARGET memferry_${driver}_headers)
+    string(TOUPPER ${driver} name)
+    target_sources(memferry_cli_objects PRIVATE plain_${driver}.cpp)
+    target_link_libraries(memferry_cli_objects PRIVATE memferry_${driver}_headers)
+    set_property(SOURCE plain_driver.cpp APPEND PROPERTY COMPILE_DEFINITIONS MEMFERRY_WITH_${name})
+  endif()
+endforeach()
+
+add_executable(memferry_cli)
+target_link_libraries(memferry_cli PRIVATE memferry_cli_objects)
+set_target_properties(memferry_cli PROPERTIES OUTPUT_NAME memferry)

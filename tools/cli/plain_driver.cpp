@@ -1,0 +1,58 @@
+#include "plain_driver.hpp"
+
+#include <dlfcn.h>
+#include <sys/mman.h>
+
+#include <cstring>
+
+#include "host_memory.hpp"
+
+namespace cli {
+namespace {
+
+class HeapBuffer final : public PlainBuffer {
+ public:
+  explicit HeapBuffer(std::size_t bytes) : memory_(bytes) {}
+  void upload(ConstBytes from) override { std::memcpy(memory_.span().data(), from.data(), from.size()); }
+  void download(Bytes to) override { std::memcpy(to.data(), memory_.span().data(), to.size()); }
+
+ private:
+  HeapBytes memory_;
+};
+
+/// For the devices that have no driver.
+class PlainHost final : public PlainDriver {
+ public:
+  std::unique_ptr<PlainBuffer> allocate(std::size_t bytes) override { return std::make_unique<HeapBuffer>(bytes); }
+  std::shared_ptr<std::byte> allocate_pinned(std::size_t bytes) override {
+    const auto pages = std::make_shared<HugePages>(bytes);
+    mlock(pages->span().data(), bytes);  // a CPU copies as fast if this is refused
+    return {pages, pages->span().data()};
+  }
+  const char* upload_calls() const override { return "memcpy"; }
+  const char* download_calls() const override { return "memcpy"; }
+};
+
+}  // namespace
+
+std::unique_ptr<PlainDriver> plain_driver_for(const mf::Device& device) {
+  const mf::Backend backend = device.info().backend;
+#ifdef MEMFERRY_WITH_OPENCL
+  if (backend == mf::Backend::opencl) return plain_opencl(device);
+#endif
+#ifdef MEMFERRY_WITH_CUDA
+  if (backend == mf::Backend::cuda) return plain_cuda(device);
+#endif
+  if (backend == mf::Backend::host || backend == mf::Backend::sim) return std::make_unique<PlainHost>();
+  throw std::runtime_error("this command was built without the headers of " + std::string(to_string(backend)) +
+                           ", so it cannot make the plain calls");
+}
+
+void* driver_function(const char* library, const char* name) {
+  void* const handle = dlopen(library, RTLD_NOW | RTLD_LOCAL);
+  void* const function = handle ? dlsym(handle, name) : nullptr;
+  if (!function) throw std::runtime_error(std::string("cannot find ") + name + " in " + library);
+  return function;
+}
+
+}  // namespace cli
