@@ -9,6 +9,11 @@ target_link_libraries(test_support PUBLIC memferry GTest::gtest_main memferry_wa
 target_compile_options(test_support INTERFACE -O0)
 set_source_files_properties(support/bytes.cpp PROPERTIES COMPILE_OPTIONS -O2)
 
+# Lets a program's kernels run on the CUDA double. On a real driver it does nothing.
+add_library(kernel_bodies OBJECT support/kernel_bodies.cpp)
+target_include_directories(kernel_bodies PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(kernel_bodies PRIVATE memferry_warnings ${CMAKE_DL_LIBS})
+
 # A GoogleTest program of all the sources in one folder.
 function(memferry_test_program name folder)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp ${folder}/*.c)
@@ -22,7 +27,7 @@ memferry_test_program(unit_tests unit memferry_internals)
 add_test(NAME unit COMMAND unit_tests)
 
 # One suite for every device. Tests with Huge in their name need gigabytes, and run on two.
-memferry_test_program(conformance_tests conformance)
+memferry_test_program(conformance_tests conformance kernel_bodies)
 foreach(device IN LISTS MEMFERRY_TEST_DEVICES)
   memferry_add_test(conformance ON ${device} COMMAND conformance_tests --gtest_filter=-*Huge*)
 endforeach()

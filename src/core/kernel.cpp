@@ -20,16 +20,20 @@ const char* name_of(ArgumentKind kind) {
 
 /// Returns whether the grid has any work items.
 bool check_grid(const Kernel& kernel, const Grid& grid) {
-  bool has_items = true;
   for (unsigned axis = 0; axis < grid.rank; ++axis) {
-    has_items = has_items && grid.size[axis] != 0;
     const Size group = grid.group[axis];
     if ((group == 0) != (grid.group[0] == 0) || (group != 0 && grid.size[axis] % group != 0)) {
       fail(Code::invalid_argument, "kernel '", kernel.name, "': axis ", axis, " has ", grid.size[axis],
            " work items, which groups of ", group, " do not divide");
     }
   }
-  return has_items;
+  const auto [x, y, z] = grid.size;
+  if (x == 0 || y == 0 || z == 0) return false;
+  if (const auto area = checked_multiply(x, y); !area || !checked_multiply(*area, z)) {
+    fail(Code::out_of_range, "kernel '", kernel.name, "': ", x, " x ", y, " x ", z,
+         " are more work items than 64 bits can count");
+  }
+  return true;
 }
 
 void check_argument(const Kernel& kernel, Size index, const Argument& argument, const Parameter& parameter) {
@@ -77,20 +81,20 @@ void check_arguments(const Kernel& kernel, const Program& program, std::span<con
       fail(Code::invalid_argument, "kernel '", kernel.name, "', argument ", index, ": ", name_of(argument.kind), " of ",
            Bytes{argument.bytes}, " is null, empty or too large");
     }
-    if (program.parameters && takes_parameter(argument))
-      check_argument(kernel, index, argument, (*program.parameters)[next++]);
+    if (!program.parameters || !takes_parameter(argument)) continue;
+    check_argument(kernel, index, argument, (*program.parameters)[next++]);
   }
 }
 
-/// Without addresses, parts of one allocation become driver objects of their own, which must not alias where written.
+/// Without addresses, each start within an allocation becomes a driver object, and those must not alias where written.
 void check_no_aliases(const Kernel& kernel, std::span<const Argument> arguments) {
   for (Size i = 0; i < arguments.size(); ++i) {
     for (Size j = 0; j < i; ++j) {
       const Slice a = arguments[i].slice;
       const Slice b = arguments[j].slice;
       const bool written = arguments[i].kind == ArgumentKind::buffer || arguments[j].kind == ArgumentKind::buffer;
-      const bool one_object = a.offset == b.offset && (a.size == b.size || a.offset == 0);
-      if (a.allocation == b.allocation && written && !one_object && overlaps(a.offset, a.size, b.offset, b.size)) {
+      if (a.allocation == b.allocation && written && a.offset != b.offset &&
+          overlaps(a.offset, a.size, b.offset, b.size)) {
         fail(Code::overlap, "kernel '", kernel.name, "': arguments ", j, " and ", i,
              " are overlapping slices of one buffer, which OpenCL leaves undefined when one is written");
       }

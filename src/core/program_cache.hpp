@@ -15,23 +15,32 @@ class ProgramCache {
   Program& get(Backend& backend, Size kernel_id, const KernelSource& source) {
     std::unique_lock lock(mutex_);
     if (const auto known = by_id_.find(kernel_id); known != by_id_.end()) return *known->second;
-    auto built = by_source_.find(source);
-    if (built == by_source_.end()) {
-      lock.unlock();  // a build takes long, and launches of other kernels go on
-      std::unique_ptr<Program> program = backend.build(source);
-      lock.lock();
-      built = by_source_.try_emplace(source, std::move(program)).first;
-    }
+    Build& build = by_source_[source];
+    lock.unlock();  // a build takes long, and launches of other kernels go on
+    Program& program = build.once(backend, source);
+    lock.lock();
     if (by_id_.size() >= most_ids) by_id_.clear();
-    by_id_.emplace(kernel_id, built->second.get());
-    return *built->second;
+    by_id_.emplace(kernel_id, &program);
+    return program;
   }
 
  private:
+  struct Build {
+    /// After a failure, the next caller tries again.
+    Program& once(Backend& backend, const KernelSource& source) {
+      const std::lock_guard lock(mutex);
+      if (!program) program = backend.build(source);
+      return *program;
+    }
+
+    std::mutex mutex;  // guards program; never held together with the cache's
+    std::unique_ptr<Program> program;
+  };
+
   static constexpr Size most_ids = 1024;  // a program may make a new Kernel for every launch
 
   std::mutex mutex_;  // guards both maps
-  std::map<KernelSource, std::unique_ptr<Program>> by_source_;
+  std::map<KernelSource, Build> by_source_;
   std::unordered_map<Size, Program*> by_id_;
 };
 

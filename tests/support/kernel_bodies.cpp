@@ -1,5 +1,5 @@
-// The CUDA double runs no PTX, so here is what each kernel of the conformance suite and of the examples does. The bodies
-// see only what a GPU would: the launch's shape, its parameters, and memory through device addresses.
+// The CUDA double runs no PTX, so here is what each kernel of the conformance suite and of the examples does. The
+// bodies see only what a GPU would: the launch's shape, its parameters, and memory through device addresses.
 //
 // Linking this in is enough. It looks for the double when the program starts, and does nothing on a real driver.
 #include <dlfcn.h>
@@ -93,7 +93,8 @@ void partial_dots(const Launch* launch, void*) {
 [[gnu::constructor]] void define_bodies() {
   void* const driver = dlopen("libcuda.so.1", RTLD_LAZY);
   if (!driver) return;
-  auto* const define = reinterpret_cast<decltype(&cuda_double_define_kernel)>(dlsym(driver, "cuda_double_define_kernel"));
+  auto* const define =
+      reinterpret_cast<decltype(&cuda_double_define_kernel)>(dlsym(driver, "cuda_double_define_kernel"));
   if (!define) return;
   define("add_amount", add_amount, nullptr);
   define("coordinates", coordinates, nullptr);

@@ -9,7 +9,6 @@ namespace mfy::cuda {
 namespace {
 
 constexpr Size default_block_threads = 256;
-constexpr Size shared_memory_without_asking = 48 * kib;
 constexpr Size shared_memory_alignment = 16;
 constexpr Size log_capacity = 16 * kib;
 
@@ -25,8 +24,14 @@ struct LoadedKernel final : Program {
   CUfunction function = nullptr;
   Size max_block_threads = 0;
   std::mutex mutex;  // guards shared_bytes_allowed
-  Size shared_bytes_allowed = shared_memory_without_asking;
+  Size shared_bytes_allowed = 0;
 };
+
+bool is_fault_of_the_code(CUresult result) {
+  return result == CUDA_ERROR_INVALID_PTX || result == CUDA_ERROR_INVALID_IMAGE ||
+         result == CUDA_ERROR_INVALID_SOURCE || result == CUDA_ERROR_NO_BINARY_FOR_GPU ||
+         result == CUDA_ERROR_UNSUPPORTED_PTX_VERSION || result == CUDA_ERROR_SHARED_OBJECT_SYMBOL_NOT_FOUND;
+}
 
 CUmodule load_module(const KernelSource& source) {
   std::string log(log_capacity, '\0');
@@ -35,8 +40,7 @@ CUmodule load_module(const KernelSource& source) {
   CUmodule module = nullptr;
   const CUresult result =
       cu.ModuleLoadDataEx(&module, source.code.c_str(), options.size(), options.data(), values.data());
-  if (result == CUDA_ERROR_INVALID_PTX || result == CUDA_ERROR_INVALID_IMAGE ||
-      result == CUDA_ERROR_NO_BINARY_FOR_GPU || result == CUDA_ERROR_UNSUPPORTED_PTX_VERSION) {
+  if (is_fault_of_the_code(result)) {
     fail(Code::invalid_argument, "kernel '", source.name, "' did not load: ", error_text(result), "\n", log.c_str());
   }
   check(result, "cuModuleLoadDataEx");
@@ -48,26 +52,37 @@ std::optional<std::vector<Parameter>> parameters_of(CUfunction function, const K
   std::vector<Parameter> parameters;
   std::size_t offset = 0;
   std::size_t size = 0;
-  while (cu.FuncGetParamInfo(function, parameters.size(), &offset, &size) == CUDA_SUCCESS) {
+  for (;;) {
+    const CUresult result = cu.FuncGetParamInfo(function, parameters.size(), &offset, &size);
+    if (result == CUDA_ERROR_INVALID_VALUE) return parameters;  // one past the last
+    check(result, "cuFuncGetParamInfo");
     parameters.push_back({std::nullopt, size});
   }
-  return parameters;
 }
 
-/// Up to 256 threads, given to the first axis before the others.
+Size function_attribute(CUfunction function, CUfunction_attribute attribute) {
+  int value = 0;
+  check(cu.FuncGetAttribute(&value, attribute, function), "cuFuncGetAttribute");
+  return static_cast<Size>(value);
+}
+
+/// Up to 256 threads. The later axes get what they need to stay within their count of blocks, and the first axis has
+/// first call on the rest.
 std::array<Size, 3> choose_block(const Grid& grid, Size max_threads) {
   constexpr Size max_depth = 64;
+  constexpr Size max_blocks_on_later_axes = 65535;
   Size left = std::bit_floor(std::min(default_block_threads, max_threads));
-  std::array<Size, 3> block{};
-  for (Size axis = 0; axis < 3; ++axis) {
-    block[axis] = std::bit_ceil(std::min({grid.size[axis], left, axis == 2 ? max_depth : left}));
-    left /= block[axis];
-  }
+  std::array<Size, 3> block{1, 1, 1};
+  const auto widen = [&](Size axis, Size wanted) {
+    for (; left > 1 && block[axis] < (axis == 2 ? std::min(wanted, max_depth) : wanted); left /= 2) block[axis] *= 2;
+  };
+  for (Size axis = 1; axis < 3; ++axis) widen(axis, divide_up(grid.size[axis], max_blocks_on_later_axes));
+  for (Size axis = 0; axis < 3; ++axis) widen(axis, grid.size[axis]);
   return block;
 }
 
 void allow_shared_bytes(LoadedKernel& kernel, Size bytes) {
-  if (bytes <= shared_memory_without_asking) return;
+  if (bytes == 0) return;
   const std::lock_guard lock(kernel.mutex);
   if (bytes <= kernel.shared_bytes_allowed) return;
   if (bytes > gib || cu.FuncSetAttribute(kernel.function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
@@ -91,10 +106,9 @@ std::unique_ptr<Program> load_program(const std::shared_ptr<Context>& context, c
     fail(Code::not_found, "the CUDA code has no kernel '", source.name, "'; is it declared extern \"C\"?");
   }
   check(result, "cuModuleGetFunction");
-  int max_threads = 0;
-  check(cu.FuncGetAttribute(&max_threads, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, kernel->function),
-        "cuFuncGetAttribute");
-  kernel->max_block_threads = static_cast<Size>(std::max(max_threads, 1));
+  kernel->max_block_threads = function_attribute(kernel->function, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK);
+  // Less than the device's default if the kernel has static shared memory too.
+  kernel->shared_bytes_allowed = function_attribute(kernel->function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
   kernel->parameters = parameters_of(kernel->function, source);
   return kernel;
 }

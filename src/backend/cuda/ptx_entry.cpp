@@ -6,16 +6,24 @@
 namespace mfy::cuda {
 namespace {
 
-/// Removes and returns the next word or punctuation mark, passing over comments. Empty at the end.
+constexpr std::string_view blanks = " \t\r\n";
+constexpr std::string_view punctuation = "(),;[]{}/";
+// A dot starts a word, as directives need no space between them.
+constexpr std::string_view word_ends = " \t\r\n(),;[]{}/.\"";
+
+/// Removes and returns the next word or punctuation mark, passing over comments and strings. Empty at the end.
 std::string_view take_token(std::string_view& rest) {
-  for (;;) {
-    rest.remove_prefix(std::min(rest.find_first_not_of(" \t\r\n"), rest.size()));
-    if (!rest.starts_with("//") && !rest.starts_with("/*")) break;
-    const std::string_view closer = rest[1] == '/' ? "\n" : "*/";
-    const std::size_t end = rest.find(closer, 2);
+  const auto skip = [&](std::string_view opener, std::string_view closer) {
+    if (!rest.starts_with(opener)) return false;
+    const std::size_t end = rest.find(closer, opener.size());
     rest.remove_prefix(end == std::string_view::npos ? rest.size() : end + closer.size());
-  }
-  const std::string_view token = rest.substr(0, std::max<std::size_t>(rest.find_first_of(" \t\r\n(),[]{}/"), 1));
+    return true;
+  };
+  do {
+    rest.remove_prefix(std::min(rest.find_first_not_of(blanks), rest.size()));
+  } while (skip("//", "\n") || skip("/*", "*/") || skip("\"", "\""));
+  const bool is_mark = rest.substr(0, 1).find_first_of(punctuation) == 0;
+  const std::string_view token = rest.substr(0, is_mark ? 1 : rest.find_first_of(word_ends, 1));
   rest.remove_prefix(token.size());
   return token;
 }

@@ -12,7 +12,8 @@ struct BuiltKernel final : Program {
   std::string name;
   Owned<cl_program> program;
   Owned<cl_kernel> kernel;
-  std::mutex mutex;  // held from the first clSetKernelArg through the enqueue
+  Size local_memory_bytes = 0;  // the device's
+  std::mutex mutex;             // held from the first clSetKernelArg through the enqueue
 };
 
 Parameter describe_parameter(cl_kernel kernel, cl_uint index) {
@@ -27,32 +28,41 @@ Parameter describe_parameter(cl_kernel kernel, cl_uint index) {
 }
 
 /// Gives each buffer argument its cl_mem. A kernel may not use a buffer together with one of its sub-buffers, or two
-/// sub-buffers over the same bytes, so parts of one buffer all become sub-buffers, and equal parts share one.
+/// sub-buffers over the same bytes, so parts of one buffer all become sub-buffers, and parts with one start share one.
 class BufferArguments {
  public:
   BufferArguments(const Context& context, std::span<const LaunchArgument> all) : context_(context), all_(all) {}
 
-  cl_mem handle_of(const LaunchArgument& argument) {
-    const Place place = argument.place;
+  cl_mem handle_of(Place place) {
     if (!place.storage) return nullptr;
-    const auto is_inner_part = [&](const LaunchArgument& other) {
-      return other.place.storage == place.storage && other.place.offset != 0;
-    };
-    if (std::none_of(all_.begin(), all_.end(), is_inner_part)) return buffer_of(place);
-    for (const auto& [made_for, buffer] : parts_) {
-      const Place made_at = made_for->place;
-      if (made_at.storage == place.storage && made_at.offset == place.offset && made_for->bytes == argument.bytes) {
-        return buffer.get();
-      }
+    bool has_inner_parts = false;
+    Size bytes = 0;
+    for (const LaunchArgument& other : all_) {
+      if (other.place.storage != place.storage) continue;
+      has_inner_parts = has_inner_parts || other.place.offset != 0;
+      if (other.place.offset == place.offset) bytes = std::max(bytes, other.bytes);
     }
-    return parts_.emplace_back(&argument, create_sub_buffer(context_, place, argument.bytes)).second.get();
+    if (!has_inner_parts) return buffer_of(place);
+    for (const auto& [start, buffer] : parts_) {
+      if (start.storage == place.storage && start.offset == place.offset) return buffer.get();
+    }
+    return parts_.emplace_back(place, create_sub_buffer(context_, place, bytes)).second.get();
   }
 
  private:
   const Context& context_;
   std::span<const LaunchArgument> all_;
-  std::vector<std::pair<const LaunchArgument*, Owned<cl_mem>>> parts_;  // the command keeps its own references
+  std::vector<std::pair<Place, Owned<cl_mem>>> parts_;  // the command keeps its own references
 };
+
+/// PoCL 3.1 accepts too much local memory, and aborts when the kernel runs.
+void check_local_memory(const BuiltKernel& built, std::span<const LaunchArgument> arguments) {
+  Size bytes = 0;
+  for (const LaunchArgument& argument : arguments) bytes += argument.kind == ArgumentKind::local ? argument.bytes : 0;
+  if (bytes <= built.local_memory_bytes) return;
+  fail(Code::invalid_argument, "kernel '", built.name, "' cannot have ", Bytes{bytes},
+       " of local memory: the device has ", Bytes{built.local_memory_bytes});
+}
 
 }  // namespace
 
@@ -72,6 +82,8 @@ std::unique_ptr<Program> build_program(const Context& context, const KernelSourc
   built->kernel.reset(cl.clCreateKernel(built->program.get(), source.name.c_str(), &status));
   if (status == CL_INVALID_KERNEL_NAME) fail(Code::not_found, "the OpenCL source has no kernel '", source.name, "'");
   check(status, "clCreateKernel");
+  built->local_memory_bytes =
+      info<cl_ulong>(cl.clGetDeviceInfo, context.device, cl_device_info{CL_DEVICE_LOCAL_MEM_SIZE});
   auto& parameters = built->parameters.emplace();
   const auto count = info<cl_uint>(cl.clGetKernelInfo, built->kernel.get(), cl_kernel_info{CL_KERNEL_NUM_ARGS});
   for (cl_uint i = 0; i < count; ++i) parameters.push_back(describe_parameter(built->kernel.get(), i));
@@ -81,11 +93,12 @@ std::unique_ptr<Program> build_program(const Context& context, const KernelSourc
 void enqueue_kernel(const Context& context, cl_command_queue queue, Program& program, const Grid& grid,
                     std::span<const LaunchArgument> arguments) {
   auto& built = static_cast<BuiltKernel&>(program);
+  check_local_memory(built, arguments);
   BufferArguments buffers(context, arguments);
   const std::lock_guard lock(built.mutex);
   for (cl_uint i = 0; i < arguments.size(); ++i) {
     const LaunchArgument& argument = arguments[i];
-    cl_mem buffer = is_buffer(argument.kind) ? buffers.handle_of(argument) : nullptr;
+    cl_mem buffer = is_buffer(argument.kind) ? buffers.handle_of(argument.place) : nullptr;
     const cl_int status = is_buffer(argument.kind)
                               ? cl.clSetKernelArg(built.kernel.get(), i, sizeof(void*), &buffer)
                               : cl.clSetKernelArg(built.kernel.get(), i, argument.bytes, argument.value);
