@@ -21,12 +21,12 @@ std::string_view take_digits(std::string_view& rest) {
 std::optional<Size> parse_count(std::string_view digits) {
   Size value = 0;
   const char* const end = digits.data() + digits.size();
-  const auto [stop, error] = std::from_chars(digits.begin(), end, value);
+  const auto [stop, error] = std::from_chars(digits.data(), end, value);
   return error == std::errc() && stop == end ? std::optional(value) : std::nullopt;
 }
 
 std::optional<Size> parse_unit(std::string_view unit) {
-  if (unit.empty() || unit == "b") return 1;
+  if (unit.empty() || unit == "b" || unit == "byte" || unit == "bytes") return 1;
   const std::size_t power = std::string_view("kmgt").find(unit.front());
   unit.remove_prefix(1);
   if (power == std::string_view::npos || !(unit.empty() || unit == "b" || unit == "i" || unit == "ib")) return {};
@@ -35,10 +35,19 @@ std::optional<Size> parse_unit(std::string_view unit) {
 
 }  // namespace
 
-std::string normalised(std::string_view typed) {
+std::string normalised(std::string_view given) {
+  // Text copied from a web page or a document has these.
+  constexpr std::string_view no_break_space = "\xC2\xA0";
+  std::string typed(given);
+  for (std::size_t at = 0; (at = typed.find(no_break_space, at)) != std::string::npos;) {
+    typed.erase(at, 1)[at] = ' ';
+  }
   const std::size_t first = typed.find_first_not_of(blanks);
-  if (first == std::string_view::npos) return {};
-  std::string out(typed.substr(first, typed.find_last_not_of(blanks) - first + 1));
+  if (first == std::string::npos) return {};
+  std::string out = typed.substr(first, typed.find_last_not_of(blanks) - first + 1);
+  // Docker's environment files keep the quotes that a shell would remove.
+  const bool is_quoted = out.size() >= 2 && out.front() == out.back() && (out.front() == '"' || out.front() == '\'');
+  if (is_quoted) out = out.substr(1, out.size() - 2);
   for (char& letter : out) {
     if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
   }
@@ -49,7 +58,7 @@ std::optional<Size> parse_size(std::string_view typed) {
   const std::string lower = normalised(typed);
   if (lower == "unlimited") return unlimited;
   std::string_view rest = lower;
-  const std::optional<Size> whole = parse_count(take_digits(rest));
+  const std::optional<Size> whole = rest.starts_with('.') ? 0 : parse_count(take_digits(rest));
   std::string_view decimals;
   if (rest.starts_with('.')) {
     rest.remove_prefix(1);

@@ -10,8 +10,8 @@
 
 namespace mfy {
 
-/// `typed` in lower case, without the white space around it.
-std::string normalised(std::string_view typed);
+/// `given` in lower case, without the white space and the quotes around it.
+std::string normalised(std::string_view given);
 
 /// Reads "4096", "512MiB", "1.5 G" or "unlimited". K, M, G and T are powers of 1024, with or without "B" or "iB".
 std::optional<Size> parse_size(std::string_view typed);

@@ -46,20 +46,37 @@ Block& Allocator::allocate_slowly(Pool& from, const Request& request) {
 }
 
 Block& Allocator::allocate_under_pressure(Pool& from, const Request& request, Failure cause) {
+  const Memory memory = from.memory();
   // Nothing is given up, and nobody waited for, if even that could not help.
-  const bool possible = fits(stats(from.memory()).live, request.bytes, from.budget().ceiling());
-  for (const bool wait : {false, true}) {
-    if (!possible) break;
-    release_idle(from.memory(), wait);
+  if (!fits(stats(memory).live, request.bytes, from.budget().ceiling())) fail_short(memory, request.bytes, cause);
+  const auto after_giving_back = [&](bool wait) {
+    release_idle(memory, wait);
     try {
-      return from.grow(request, true);
+      return &from.grow(request, true);
     } catch (const Failure& failure) {
       if (!failure.is_shortage()) throw;
       cause = failure;
     }
-    if (Block* block = from.scavenge(request)) return *block;
+    return from.scavenge(request);
+  };
+  if (Block* block = after_giving_back(false)) return *block;
+  // One wait at a time, so that a pipeline at its cap keeps running, and keeps its blocks.
+  for (const auto& entry : pending_ticks(memory, request.stream)) {
+    if (entry.first->reached(entry.second) || !attempt([&] { entry.first->wait(entry.second); })) continue;
+    if (Block* block = request.pooled ? from.search(request) : nullptr) return *block;
+    if (Block* block = after_giving_back(false)) return *block;
   }
-  fail_short(from.memory(), request.bytes, cause);
+  if (Block* block = after_giving_back(true)) return *block;
+  fail_short(memory, request.bytes, cause);
+}
+
+PendingTicks Allocator::pending_ticks(Memory memory, const Timeline* first) {
+  PendingTicks ticks;
+  for (Pool& each : pools_) {
+    if (&each.budget() == budget(memory).get()) std::ranges::copy(each.pending_ticks(), std::back_inserter(ticks));
+  }
+  std::ranges::sort(ticks, {}, [=](const auto& entry) { return std::pair(entry.first != first, entry); });
+  return ticks;
 }
 
 void Allocator::fail_short(Memory memory, Size bytes, const Failure& cause) {

@@ -60,6 +60,8 @@ class Allocator {
   Pool& pool(Memory memory) { return pools_[static_cast<Size>(memory)]; }
   Block& allocate_slowly(Pool& from, const Request& request);
   Block& allocate_under_pressure(Pool& from, const Request& request, Failure cause);
+  /// Of the pools that share `memory`'s budget, with those of `first` first.
+  PendingTicks pending_ticks(Memory memory, const Timeline* first);
 
   const Description& description_;
   const std::shared_ptr<Budget> device_budget_;

@@ -8,9 +8,22 @@ namespace {
 std::pair<Size, Slab*> entry_of(Slab& slab) { return {slab.storage->address, &slab}; }
 
 bool is_aligned(const Extent& block, Size alignment) {
+  return alignment == 0 || (block.slab->alignment >= alignment && block.start % alignment == 0);
+}
+
+void add_unfinished(Uses& from, Uses& to) {
+  from.for_each([&](const Use& use) {
+    if (use.finished()) return;
+    Use& sum = to.of(*use.timeline);
+    sum.last = std::max(sum.last, use.last);
+    sum.last_write = std::max(sum.last_write, use.last_write);
+  });
+}
+
+void set_place(Block& block) {
   const Storage& storage = *block.slab->storage;
-  const Size address = storage.host ? address_of(storage.host) : storage.address;
-  return alignment == 0 || (address != 0 && (address + block.start) % alignment == 0);
+  block.place = {&storage, block.start};
+  block.host = storage.host ? storage.host + block.start : nullptr;
 }
 
 }  // namespace
@@ -34,7 +47,8 @@ void Arena::ensure_spare_node() {
 Block& Arena::take_node() { return static_cast<Block&>(*std::exchange(spare_nodes_, spare_nodes_->next)); }
 
 bool Arena::suits(const Extent& block, const Fit& fit) {
-  return block.extent >= fit.least && block.extent <= fit.most && block.use != Slab::Use::unpooled &&
+  const bool not_too_large = block.extent <= fit.most || (fit.cut_pending && block.use == Slab::Use::carved);
+  return block.extent >= fit.least && not_too_large && block.use != Slab::Use::unpooled &&
          is_aligned(block, fit.alignment);
 }
 
@@ -54,12 +68,9 @@ Block& Arena::split(Block& block, Size extent) {
 }
 
 Block& Arena::hand_out(Block& block, const Fit& fit) {
-  const Storage& storage = *block.slab->storage;
-  if (block.use == Slab::Use::whole) block.slab->last_request = fit.bytes;
+  if (block.use == Slab::Use::carved) set_place(block);
   block.state = Extent::State::live;
   block.size = fit.bytes;
-  block.place = {&storage, block.start};
-  block.host = storage.host ? storage.host + block.start : nullptr;
   block.inherits = !block.uses.empty();
   block.references.reset();
   live_bytes_ += block.extent;
@@ -68,8 +79,9 @@ Block& Arena::hand_out(Block& block, const Fit& fit) {
 
 Block* Arena::take_idle(const Fit& fit) {
   if (!fit.carve) {
-    Extent* const found =
-        whole_.search(fit.least, fit.most, [&](const Extent& block) { return is_aligned(block, fit.alignment); });
+    Extent* found = whole_.find(fit.least);
+    if (found && !suits(*found, fit)) found = nullptr;
+    if (!found) found = whole_.search(fit.least, fit.most, [&](const Extent& block) { return suits(block, fit); });
     if (!found) return nullptr;
     whole_.remove(*found);
     return &hand_out(static_cast<Block&>(*found), fit);
@@ -89,13 +101,11 @@ Block* Arena::take_idle(const Fit& fit) {
 }
 
 Block& Arena::revive(Block& block, const Fit& fit) {
-  if (block.use == Slab::Use::carved && block.extent / 2 >= fit.least && fit.carve) {
+  if (block.extent > fit.most) {
     // The rest stays pending, behind the same work.
     ensure_spare_node();
     Uses copy;
-    block.uses.for_each([&](const Use& use) {
-      if (!use.finished()) copy.of(*use.timeline) = use;
-    });
+    add_unfinished(block.uses, copy);
     Block& rest = split(block, fit.least);
     rest.uses = std::move(copy);
     rest.state = Extent::State::pending;
@@ -120,6 +130,7 @@ Block& Arena::add_slab(std::unique_ptr<Slab>& slab, const Fit& fit) {
   block.start = 0;
   block.extent = block.slab->storage->size;
   block.before = block.after = nullptr;
+  set_place(block);
   slab_bytes_ += block.extent;
   if (block.use == Slab::Use::carved) {
     ++carved_slabs_;
@@ -145,11 +156,19 @@ void Arena::absorb_next(Extent& block) {
   gone.next = std::exchange(spare_nodes_, &gone);
 }
 
+void Arena::absorb_pending(Block& block) {
+  auto& gone = static_cast<Block&>(*block.after);
+  add_unfinished(gone.uses, block.uses);
+  gone.uses.clear();
+  pending_.remove(gone);
+  absorb_next(block);
+}
+
 void Arena::make_idle(Block& block) {
   if (!block.uses.empty()) block.uses.clear();
   block.state = Extent::State::idle;
   if (block.use != Slab::Use::carved) {
-    block.slab->freed_at = ++clock_;
+    block.freed_at = ++clock_;
     return block.use == Slab::Use::whole ? whole_.insert(block) : unpooled_.push(block);
   }
   Extent* merged = &block;
@@ -162,7 +181,7 @@ void Arena::make_idle(Block& block) {
     carved_.remove(*merged);
     absorb_next(*merged);
   }
-  if (merged->fills_slab()) merged->slab->freed_at = ++clock_;
+  merged->freed_at = ++clock_;
   carved_.insert(*merged);
 }
 
@@ -182,7 +201,10 @@ std::unique_ptr<Slab> Arena::remove_slab(Extent& block) {
       carved_.remove(block);
       --carved_slabs_;
       break;
-    case Slab::Use::whole: whole_.remove(block); break;
+    case Slab::Use::whole:
+      whole_.remove(block);
+      block.slab->last_request = static_cast<Block&>(block).size;
+      break;
     case Slab::Use::unpooled: unpooled_.remove(block); break;
   }
   slab_bytes_ -= block.extent;
@@ -194,7 +216,7 @@ std::unique_ptr<Slab> Arena::remove_slab(Extent& block) {
 std::unique_ptr<Slab> Arena::remove_oldest_slab() {
   Extent* oldest = nullptr;
   const auto consider = [&](Extent& block) {
-    if (block.fills_slab() && (!oldest || block.slab->freed_at < oldest->slab->freed_at)) oldest = &block;
+    if (block.fills_slab() && (!oldest || clock_ - block.freed_at > clock_ - oldest->freed_at)) oldest = &block;
     return false;
   };
   whole_.search(0, unlimited, consider);

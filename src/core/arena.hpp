@@ -21,10 +21,10 @@ struct Slab {
 
   Charge charge;  // declared first, so refunded after the storage is gone
   std::unique_ptr<Storage> storage;
+  Size alignment = 0;  // as the driver was asked for
   Use use = Use::whole;
   Block* first = nullptr;
-  Size last_request = 0;
-  Size freed_at = 0;  // on its arena's clock
+  Size last_request = 0;  // of a whole slab that has left its arena
 };
 
 /// What splitting and merging touch, in one cache line.
@@ -41,13 +41,17 @@ struct alignas(cache_line) Extent {
   std::uint16_t bin = 0;
   State state = State::idle;
   Slab::Use use = Slab::Use::whole;
+  std::uint32_t freed_at = 0;  // of a block that fills its slab, on its arena's clock
 
   bool fills_slab() const { return !before && !after; }
 };
 
-struct Block final : Extent, Allocation {
+/// A base of its own, so that the pointer lies in the padding between the other two.
+struct Pooled : Allocation {
   Arena* arena = nullptr;
+};
 
+struct Block final : Extent, Pooled {
  private:
   void drop() noexcept override;
 };
@@ -59,6 +63,7 @@ struct Fit {
   Size most = 0;       // the largest block that it may be given whole
   Size alignment = 0;  // if above the device's; else zero
   bool carve = false;
+  bool cut_pending = false;  // a larger pending part of a slab will do, too
 };
 
 /// Every member function needs `lock`. A block is live (it has references), pending (dropped, with unfinished uses) or
@@ -81,6 +86,17 @@ class alignas(cache_line) Arena {
       if (suits(block, fit) && accept(block.uses)) return &revive(block, fit);
     }
     return nullptr;
+  }
+
+  /// Joins neighbouring pending blocks that `accept` takes.
+  template <class Accept>
+  void merge_pending(Accept&& accept) {
+    const auto joins = [&](Extent* node) {
+      return node && node->state == Extent::State::pending && accept(static_cast<Block*>(node)->uses);
+    };
+    for (Extent* node = pending_.head; node; node = node->next) {
+      while (joins(node->after) && joins(node)) absorb_pending(static_cast<Block&>(*node));
+    }
   }
 
   /// Takes over a slab, and returns its first `fit.least` bytes as a live block.
@@ -114,7 +130,8 @@ class alignas(cache_line) Arena {
   Spare spare() const { return {pending_bytes_, slab_bytes_ - live_bytes_ - pending_bytes_}; }
 
   SpinLock lock;
-  bool watched = false;  // the device has no handles, and closes when this arena's last live block goes
+  bool watched = false;         // the device has no handles, and closes when this arena's last live block goes
+  const void* taker = nullptr;  // stands for the thread that allocated here last
   Pool* pool = nullptr;
 
  private:
@@ -124,6 +141,7 @@ class alignas(cache_line) Arena {
   Block& split(Block& block, Size extent);
   void make_idle(Block& block);
   void absorb_next(Extent& block);
+  void absorb_pending(Block& block);
   std::unique_ptr<Slab> remove_slab(Extent& block);
   void ensure_spare_node();
   Block& take_node();
@@ -132,7 +150,7 @@ class alignas(cache_line) Arena {
   Size pending_bytes_ = 0;
   Size slab_bytes_ = 0;
   Size carved_slabs_ = 0;
-  Size clock_ = 0;
+  std::uint32_t clock_ = 0;  // wraps; only differences count
   NodeList<Extent> pending_;
   NodeList<Extent> unpooled_;  // idle
   Extent* spare_nodes_ = nullptr;

@@ -20,6 +20,8 @@ constexpr Size recent_drops = 8;
 constexpr Size pending_tolerated = 64 * mib;
 // A pool may always reserve this much beyond its peak demand.
 constexpr Size least_headroom = 64 * mib;
+// A program whose cycle has more different sizes than this is not recognised as going round.
+constexpr Size most_evicted_sizes = 4096;
 
 /// How much larger than the request a cached block may be.
 Size slack_for(Memory memory, Size bytes) {
@@ -31,6 +33,10 @@ Size slack_for(Memory memory, Size bytes) {
 Size rounded_for(Memory memory, Size bytes) {
   if (memory == Memory::pinned) return round_up(bytes, page_size());
   return round_up(bytes, std::clamp<Size>(std::bit_floor(bytes) / 32, 256, huge_page_size));
+}
+
+Fit cut_from_any_slab(Size bytes, Size unit) {
+  return {bytes, round_up(bytes, unit), round_up(bytes, unit), 0, true, true};
 }
 
 /// Whether a block with these uses can be handed out with no waiting.
@@ -51,7 +57,7 @@ Pool::Pool(Device& device, Backend& backend, Memory memory, std::shared_ptr<Budg
       backend_(backend),
       memory_(memory),
       carves_(memory == Memory::pinned || backend.description().has_addresses),
-      unit_(std::max<Size>(backend.description().alignment, 256)),
+      unit_(std::max<Size>(backend.description().alignment, carves_ ? 256 : 1)),
       budget_(std::move(budget)) {
   for (Arena& arena : arenas_) arena.pool = this;
 }
@@ -67,6 +73,20 @@ auto Pool::first_of_arenas(Step&& step) {
   return found;
 }
 
+/// A thread keeps to one arena until it runs into another thread that allocates there. So threads spread out only as
+/// far as they collide, and one that only frees or reads statistics drives nobody away from their slabs.
+Arena& Pool::lock_own_arena() {
+  static constinit thread_local unsigned own_lane = 0;
+  const void* const self = &own_lane;
+  Arena& arena = arenas_[own_lane];
+  if (!arena.lock.try_lock()) [[unlikely]] {
+    arena.lock.lock();
+    if (arena.taker && arena.taker != self) own_lane = (own_lane + 1) % lane_count;
+  }
+  arena.taker = self;
+  return arena;
+}
+
 Size Pool::slab_bytes() const {
   return std::min(memory_ == Memory::pinned ? pinned_slab : device_slab,
                   std::bit_floor(budget_->limit.load(std::memory_order_relaxed) / slabs_in_cap));
@@ -74,16 +94,17 @@ Size Pool::slab_bytes() const {
 
 Fit Pool::fit_for(const Request& request) const {
   const Size bytes = request.bytes;
-  const Size alignment = request.alignment > unit_ || !carves_ ? request.alignment : 0;
-  const bool over_aligned = alignment > backend_.description().alignment;
+  const Size alignment = request.alignment > unit_ ? request.alignment : 0;
   if (!request.pooled || bytes > budget_->limit.load(std::memory_order_relaxed) / exact_part_of_cap) {
-    return {bytes, bytes, bytes, over_aligned ? alignment : 0, false};
+    return {bytes, bytes, bytes, alignment, false};
   }
-  if (const Size slab = slab_bytes(); carves_ && !over_aligned && bytes < slab / 2 && slab >= smallest_slab) {
-    const Size extent = round_up(bytes, unit_);
-    return {bytes, extent, extent + extent / 4, 0, true};
+  if (carves_ && alignment == 0) {
+    if (const Size slab = slab_bytes(); bytes < slab / 2 && slab >= smallest_slab) {
+      const Size extent = round_up(bytes, unit_);
+      return {bytes, extent, extent + extent / 4, 0, true};
+    }
   }
-  return {bytes, bytes, bytes + slack_for(memory_, bytes), over_aligned ? alignment : 0, false};
+  return {bytes, bytes, bytes + slack_for(memory_, bytes), alignment, false};
 }
 
 Block* Pool::label(Block* block) const {
@@ -96,7 +117,7 @@ Block* Pool::label(Block* block) const {
 
 [[gnu::flatten]] Block* Pool::take(const Request& request) {
   const Fit fit = fit_for(request);
-  Arena& arena = arenas_[lock_own_lane([this](unsigned lane) -> SpinLock& { return arenas_[lane].lock; })];
+  Arena& arena = lock_own_arena();
   const std::lock_guard lock(arena.lock, std::adopt_lock);
   Block* const block = arena.has_pending() ? arena.take_pending(fit, recent_drops, FreeFor{request}) : nullptr;
   return label(block ? block : arena.take_idle(fit));
@@ -104,21 +125,29 @@ Block* Pool::label(Block* block) const {
 
 Block* Pool::search(const Request& request) {
   const Fit fit = fit_for(request);
-  // Before the driver is asked anything: reuse on one stream takes no event.
-  Block* block =
-      first_of_arenas([&](Arena& arena) { return label(arena.take_pending(fit, unlimited, FreeFor{request})); });
-  if (block) return block;
   Size pending = 0;
+  // The driver is asked last: reuse on one stream takes no event.
   for (const bool ask_driver : {false, true}) {
     if (ask_driver) learn_progress(false);
     pending = spare().pending;
-    if ((block = take(request))) return block;
+    if (Block* block = take(request)) return block;
     if (auto slab = first_of_arenas([&](Arena& arena) { return arena.remove_slab_for(fit); })) {
       return &add(std::move(slab), fit);
     }
     if (pending == 0) break;
+    if (Block* block = take_pending(request, fit)) return block;
   }
   return pending > pending_tolerated ? take_busy(request, fit) : nullptr;
+}
+
+/// What only the request's own stream still uses: a block that fits, else a part of a larger one or of several.
+Block* Pool::take_pending(const Request& request, const Fit& fit) {
+  return first_of_arenas([&](Arena& arena) {
+    Block* const block = arena.take_pending(fit, unlimited, FreeFor{request});
+    if (block || !fit.carve) return label(block);
+    arena.merge_pending(FreeFor{request});
+    return label(arena.take_pending(cut_from_any_slab(fit.bytes, unit_), unlimited, FreeFor{request}));
+  });
 }
 
 Block* Pool::take_busy(const Request& request, const Fit& fit) {
@@ -134,22 +163,22 @@ Block* Pool::take_busy(const Request& request, const Fit& fit) {
 
 Block* Pool::scavenge(const Request& request) {
   if (!request.pooled) return nullptr;
-  Fit fit = fit_for(request);
-  if (carves_ && fit.alignment == 0) {
-    const Fit carved{fit.bytes, round_up(fit.bytes, unit_), unlimited, 0, true};
-    if (Block* block = first_of_arenas([&](Arena& arena) { return label(arena.take_idle(carved)); })) return block;
-  }
-  if (Block* block = take_busy(request, fit)) return block;
-  fit.most = unlimited;
-  return take_busy(request, fit);
+  const Fit fit = fit_for(request);
+  if (!carves_ || fit.alignment != 0) return take_busy(request, fit);
+  // Never a whole block that is too large: its waste could refuse a later request, where waiting would not.
+  const Fit part = cut_from_any_slab(fit.bytes, unit_);
+  Block* block = first_of_arenas([&](Arena& arena) { return label(arena.take_idle(part)); });
+  if (!block) block = take_busy(request, fit);
+  return block ? block : take_busy(request, part);
 }
 
 Block& Pool::add(std::unique_ptr<Slab> slab, const Fit& fit) {
-  const unsigned lane = lock_own_lane([this](unsigned i) -> SpinLock& { return arenas_[i].lock; });
-  const std::lock_guard lock(arenas_[lane].lock, std::adopt_lock);
+  Arena& arena = lock_own_arena();
+  const std::lock_guard lock(arena.lock, std::adopt_lock);
+  const auto lane = static_cast<unsigned>(&arena - arenas_.data());
   for (unsigned used = lanes_used_.load(); used <= lane && !lanes_used_.compare_exchange_weak(used, lane + 1);) {
   }
-  return *label(&arenas_[lane].add_slab(slab, fit));
+  return *label(&arena.add_slab(slab, fit));
 }
 
 Block& Pool::grow(const Request& request, bool exact) {
@@ -166,7 +195,8 @@ Block& Pool::grow(const Request& request, bool exact) {
     if (budget_->limit < budget_->capacity) fail(Code::over_budget, "that would pass the limit");
     fail(Code::out_of_memory, "that would pass the ", Bytes{budget_->capacity}, " that there are");
   }
-  slab->storage = backend_.allocate(memory_, bytes, std::max(fit.alignment, description.alignment));
+  slab->alignment = std::max(fit.alignment, unit_);
+  slab->storage = backend_.allocate(memory_, bytes, slab->alignment);
   slab->use = !request.pooled ? Slab::Use::unpooled : fit.carve ? Slab::Use::carved : Slab::Use::whole;
   slab->charge.confirm();
   ++budget_->driver_allocations;
@@ -180,10 +210,10 @@ void Pool::make_room(const Request& request, Size new_bytes) {
   const Spare unused = spare();
   const Size demand = live_bytes() + unused.pending;
   std::unique_lock lock(history_mutex_);
-  if (auto* seen = std::find(evicted_requests_.begin(), evicted_requests_.end(), request.bytes);
-      seen != evicted_requests_.end()) {
+  // Carved slabs are all alike, and are remembered under size zero.
+  if (const auto seen = evicted_.find(fit_for(request).carve ? 0 : request.bytes); seen != evicted_.end()) {
     allowance_ += new_bytes;
-    *seen = 0;
+    if (--seen->second == 0) evicted_.erase(seen);
   }
   peak_demand_ = std::max(peak_demand_, demand + request.bytes);
   const Size allowed = peak_demand_ + std::max(peak_demand_ / 8, least_headroom) + allowance_;
@@ -199,7 +229,8 @@ void Pool::release_cached(Size keep) {
     cached -= std::min(cached, slab->storage->size);
     if (slab->use == Slab::Use::unpooled) --dropped_unpooled_;
     const std::lock_guard lock(history_mutex_);
-    evicted_requests_[evictions_++ % evicted_requests_.size()] = slab->last_request;
+    if (evicted_.size() == most_evicted_sizes) evicted_.clear();
+    ++evicted_[slab->last_request];
   }
 }
 
@@ -216,24 +247,31 @@ void Pool::release_unpooled() {
 void Pool::forget_history() {
   const std::lock_guard lock(history_mutex_);
   peak_demand_ = allowance_ = 0;
-  evicted_requests_ = {};
+  evicted_.clear();
 }
 
-void Pool::learn_progress(bool wait) {
-  std::vector<std::pair<Timeline*, Size>> ticks;
+PendingTicks Pool::pending_ticks() {
+  PendingTicks ticks;
   first_of_arenas([&](Arena& arena) {
     arena.for_each_pending_use([&](const Use& use) {
       if (!use.finished()) ticks.emplace_back(use.timeline, use.last);
     });
     return false;
   });
-  // Oldest first on each stream, and no further than the first that is not done.
   std::sort(ticks.begin(), ticks.end());
+  return ticks;
+}
+
+void Pool::learn_progress(bool wait) {
+  const PendingTicks ticks = pending_ticks();
   const Timeline* unfinished = nullptr;
-  for (const auto& entry : ticks) {
-    if (entry.first == unfinished) continue;
-    if (wait) attempt([&] { entry.first->wait(entry.second); });
-    if (!entry.first->peek(entry.second)) unfinished = entry.first;
+  for (auto entry = ticks.begin(); entry != ticks.end(); ++entry) {
+    // Past the first tick that is not done, only a stream's newest is asked about. That records an event there, so a
+    // later wait for it does not wait for the work that is queued meanwhile.
+    const bool is_newest = entry + 1 == ticks.end() || entry[1].first != entry->first;
+    if (entry->first == unfinished && !is_newest) continue;
+    if (wait) attempt([&] { entry->first->wait(entry->second); });
+    if (!entry->first->peek(entry->second)) unfinished = entry->first;
   }
 }
 

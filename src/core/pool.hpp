@@ -1,6 +1,8 @@
 // The blocks of one kind of memory on one device, and the steps by which a request is met.
 #pragma once
 
+#include <unordered_map>
+
 #include "backend/backend.hpp"
 #include "core/arena.hpp"
 
@@ -14,6 +16,9 @@ struct Request {
   const Timeline* stream = nullptr;  // blocks that only this stream still uses are as good as idle ones
 };
 
+/// Operations that pending blocks wait for.
+using PendingTicks = std::vector<std::pair<Timeline*, Size>>;
+
 /// Each step returns a live block or null. Allocator runs them in order. No driver is called under an arena's lock.
 class Pool {
  public:
@@ -25,11 +30,13 @@ class Pool {
   Block* search(const Request& request);
   /// From the driver. `exact` asks it for no more than the request. Fails if that or the budget refuses.
   Block& grow(const Request& request, bool exact);
-  /// Anything large enough, even if the taker must then wait for another stream.
+  /// A part of any slab, or a block that fits, even if the taker must then wait for another stream.
   Block* scavenge(const Request& request);
 
   void give_back(Block& block) noexcept;
 
+  /// Sorted by stream, and oldest first on each.
+  PendingTicks pending_ticks();
   /// Asks the driver about the work behind pending blocks, or waits for it.
   void learn_progress(bool wait);
   /// Gives the driver wholly idle slabs, oldest first, until at most `keep` bytes are cached.
@@ -48,9 +55,11 @@ class Pool {
   std::array<Arena, lane_count>& arenas() { return arenas_; }
 
  private:
+  Arena& lock_own_arena();
   Fit fit_for(const Request& request) const;
   Size slab_bytes() const;
   Block* label(Block* block) const;
+  Block* take_pending(const Request& request, const Fit& fit);
   Block* take_busy(const Request& request, const Fit& fit);
   Block& add(std::unique_ptr<Slab> slab, const Fit& fit);
   void make_room(const Request& request, Size new_bytes);
@@ -61,16 +70,15 @@ class Pool {
   Backend& backend_;
   const Memory memory_;
   const bool carves_;
-  const Size unit_;
+  const Size unit_;  // every block is aligned to this
   const std::shared_ptr<Budget> budget_;
   std::atomic<Size> dropped_unpooled_{0};
   std::atomic<unsigned> lanes_used_{0};  // arenas from here on have never had a slab
 
-  std::mutex history_mutex_;  // guards the four below
+  std::mutex history_mutex_;  // guards the three below
   Size peak_demand_ = 0;
   Size allowance_ = 0;
-  std::array<Size, 64> evicted_requests_{};
-  Size evictions_ = 0;
+  std::unordered_map<Size, Size> evicted_;  // how many blocks were given back, by the size last asked of them
 
   std::array<Arena, lane_count> arenas_;
 };

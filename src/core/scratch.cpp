@@ -1,5 +1,6 @@
 #include "core/scratch.hpp"
 
+#include <numeric>
 #include <unordered_map>
 
 #include "core/allocate.hpp"
@@ -30,16 +31,21 @@ Buffers allocate_buffers(Device& device, ScratchKind kind, Size bytes) {
   return fresh;
 }
 
-/// Doubles, so that growing by small steps takes few allocations; but never fails, or waits, for the sake of doubling.
+/// What can be allocated without waiting for queued work.
+Size room_in(Allocator& allocator, Memory memory) {
+  const MemoryStats now = allocator.stats(memory);
+  const Size ceiling = allocator.budget(memory)->ceiling();
+  return ceiling - std::min(ceiling, now.live + now.pending);
+}
+
+/// Doubles, so that growing by small steps takes few allocations; near a limit, goes half the way to it. Never fails,
+/// or waits, for the sake of that.
 Buffers grow(Device& device, ScratchKind kind, Size capacity, Size bytes) {
-  const Size doubled = std::min(2 * capacity, device.description().max_buffer_bytes);
-  const auto has_room = [&](Memory memory) {
-    return fits(device.allocator().stats(memory).live, doubled, device.allocator().budget(memory)->ceiling());
-  };
+  Size room = std::min(room_in(device.allocator(), Memory::device), device.description().max_buffer_bytes);
+  if (kind == ScratchKind::paired) room = std::min(room, room_in(device.allocator(), Memory::pinned));
+  const Size generous = std::min(2 * capacity, std::midpoint(bytes, std::max(bytes, room)));
   Buffers fresh;
-  const bool doubles =
-      doubled > bytes && has_room(Memory::device) && (kind != ScratchKind::paired || has_room(Memory::pinned));
-  if (doubles && attempt([&] { fresh = allocate_buffers(device, kind, doubled); })) return fresh;
+  if (generous > bytes && attempt([&] { fresh = allocate_buffers(device, kind, generous); })) return fresh;
   return allocate_buffers(device, kind, bytes);
 }
 
