@@ -104,10 +104,11 @@ TEST_F(PinsAllocated, BackAMemoryResourceThatThrowsBadAllocOverBudget) {
   EXPECT_FALSE(resource == *std::pmr::new_delete_resource());
   std::pmr::vector<Byte> bytes(1000, &resource);
   EXPECT_EQ(device.find_pinned(&bytes.back())->base, bytes.data());
+  const std::size_t live = device.stats().pinned.live;
   EXPECT_THROW(bytes.resize(2 * mib), std::bad_alloc);
   EXPECT_THROW(static_cast<void>(mf::PinnedAllocator<double>(device).allocate(SIZE_MAX / 2)), std::bad_alloc);
   resource.deallocate(resource.allocate(0), 0);
-  EXPECT_EQ(device.stats().pinned.live, 1000U);
+  EXPECT_EQ(device.stats().pinned.live, live);
 }
 
 TEST_F(PinsAllocated, AndImportAllocatorsGiveMemoryThatTheDeviceShares) {

@@ -180,7 +180,7 @@ TEST_F(PinsOnCuda, WorkUnlockedOnADriverWithoutRegistration) {
   EXPECT_FAILS(import_refused, device.import_host(pages.span(), {.assume_shared = true}), "cannot register");
 }
 
-TEST_F(PinsOnCuda, AreAllocatedBeyondTheDevicesMemoryOnResidentHugePages) {
+TEST_F(PinsOnCuda, AreAllocatedBeyondTheDevicesMemoryOnResidentLargePages) {
   cuda_double_set_total_memory(0, mib);
   reopen_with(CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED, 1);
   ASSERT_EQ(device.info().memory_bytes, mib);
