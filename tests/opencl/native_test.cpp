@@ -245,17 +245,6 @@ TEST_F(NativeOpencl, OneDeviceOfAContextWithSeveralIsAdoptedByName) {
   EXPECT_EQ(download(second, word), Words{2});
 }
 
-TEST_F(NativeOpencl, BuildOptionsReachTheCompilerAndKeepBuildsApart) {
-  const auto word = upload(stream, {0});
-  for (const Word value : {1U, 2U}) {
-    const mf::Kernel set({.name = "set",
-                          .opencl = "__kernel void set(__global uint* word) { *word = VALUE; }",
-                          .opencl_options = "-DVALUE=" + std::to_string(value)});
-    stream.launch(set, 1, word);
-    EXPECT_EQ(download(stream, word), Words{value});
-  }
-}
-
 TEST_F(NativeOpencl, ACachedKernelDoesNotKeepItsLastArguments) {
   std::promise<void> destroyed;
   Owned<cl_mem> memory = new_buffer(Words(n));

@@ -8,15 +8,34 @@
 namespace mfy::opencl {
 namespace {
 
+using Group = std::array<Size, 3>;
+
 struct BuiltKernel final : Program {
   std::string name;
   Owned<cl_program> program;
   Owned<cl_kernel> kernel;
-  Size local_memory_bytes = 0;  // the device's
-  std::mutex mutex;             // held from the first clSetKernelArg through the enqueue
+  Group required_group{};  // zero unless the source names one
+  Size own_local_bytes = 0;
+  Size device_local_bytes = 0;
+  bool retains_arguments = false;
+  std::mutex mutex;  // held from the first clSetKernelArg through the enqueue
 };
 
-Parameter describe_parameter(cl_kernel kernel, cl_uint index) {
+/// Drivers take whatever they are given for one of these as a handle, and crash.
+bool is_image_pipe_or_sampler(cl_kernel kernel, cl_uint index) {
+  const auto access = info<cl_kernel_arg_access_qualifier>(cl.clGetKernelArgInfo, kernel, index,
+                                                           cl_kernel_arg_info{CL_KERNEL_ARG_ACCESS_QUALIFIER});
+  return (access != 0 && access != CL_KERNEL_ARG_ACCESS_NONE) ||
+         info<std::string>(cl.clGetKernelArgInfo, kernel, index, cl_kernel_arg_info{CL_KERNEL_ARG_TYPE_NAME}) ==
+             "sampler_t";
+}
+
+Parameter describe_parameter(const BuiltKernel& built, cl_uint index) {
+  cl_kernel kernel = built.kernel.get();
+  if (is_image_pipe_or_sampler(kernel, index)) {
+    fail(Code::unsupported, "kernel '", built.name, "' takes an image, a pipe or a sampler as argument ", index,
+         "; launch it yourself on the stream's native queue");
+  }
   switch (info<cl_kernel_arg_address_qualifier>(cl.clGetKernelArgInfo, kernel, index,
                                                 cl_kernel_arg_info{CL_KERNEL_ARG_ADDRESS_QUALIFIER})) {
     case CL_KERNEL_ARG_ADDRESS_GLOBAL:
@@ -57,12 +76,38 @@ class BufferArguments {
 
 /// PoCL 3.1 accepts too much local memory, and aborts when the kernel runs.
 void check_local_memory(const BuiltKernel& built, std::span<const LaunchArgument> arguments) {
-  Size bytes = 0;
+  Size bytes = built.own_local_bytes;
   for (const LaunchArgument& argument : arguments) bytes += argument.kind == ArgumentKind::local ? argument.bytes : 0;
-  if (bytes <= built.local_memory_bytes) return;
+  if (bytes <= built.device_local_bytes) return;
   fail(Code::invalid_argument, "kernel '", built.name, "' cannot have ", Bytes{bytes},
-       " of local memory: the device has ", Bytes{built.local_memory_bytes});
+       " of local memory: the device has ", Bytes{built.device_local_bytes});
 }
+
+/// Against the specification, a kernel of Rusticl 22.3 holds a reference to each buffer that it was last given. Such a
+/// buffer would never be freed, and the driver would never let go of an import's home.
+bool retains_arguments(cl_device_id device) {
+  auto* const platform = info<cl_platform_id>(cl.clGetDeviceInfo, device, cl_device_info{CL_DEVICE_PLATFORM});
+  return info<std::string>(cl.clGetPlatformInfo, platform, cl_platform_info{CL_PLATFORM_NAME}) == "rusticl";
+}
+
+/// Sole use of a kernel object, for one launch.
+class KernelLease {
+ public:
+  KernelLease(BuiltKernel& built, std::span<const LaunchArgument> arguments)
+      : built_(built), arguments_(arguments), lock_(built.mutex) {}
+  KernelLease(const KernelLease&) = delete;
+  KernelLease& operator=(const KernelLease&) = delete;
+  ~KernelLease() {
+    for (cl_uint i = 0; built_.retains_arguments && i < arguments_.size(); ++i) {
+      if (is_buffer(arguments_[i].kind)) cl.clSetKernelArg(built_.kernel.get(), i, sizeof(void*), nullptr);
+    }
+  }
+
+ private:
+  BuiltKernel& built_;
+  std::span<const LaunchArgument> arguments_;
+  std::lock_guard<std::mutex> lock_;
+};
 
 }  // namespace
 
@@ -82,11 +127,17 @@ std::unique_ptr<Program> build_program(const Context& context, const KernelSourc
   built->kernel.reset(cl.clCreateKernel(built->program.get(), source.name.c_str(), &status));
   if (status == CL_INVALID_KERNEL_NAME) fail(Code::not_found, "the OpenCL source has no kernel '", source.name, "'");
   check(status, "clCreateKernel");
-  built->local_memory_bytes =
+  cl_kernel kernel = built->kernel.get();
+  built->required_group = info<Group>(cl.clGetKernelWorkGroupInfo, kernel, context.device,
+                                      cl_kernel_work_group_info{CL_KERNEL_COMPILE_WORK_GROUP_SIZE});
+  built->own_local_bytes = info<cl_ulong>(cl.clGetKernelWorkGroupInfo, kernel, context.device,
+                                          cl_kernel_work_group_info{CL_KERNEL_LOCAL_MEM_SIZE});
+  built->device_local_bytes =
       info<cl_ulong>(cl.clGetDeviceInfo, context.device, cl_device_info{CL_DEVICE_LOCAL_MEM_SIZE});
+  built->retains_arguments = retains_arguments(context.device);
   auto& parameters = built->parameters.emplace();
-  const auto count = info<cl_uint>(cl.clGetKernelInfo, built->kernel.get(), cl_kernel_info{CL_KERNEL_NUM_ARGS});
-  for (cl_uint i = 0; i < count; ++i) parameters.push_back(describe_parameter(built->kernel.get(), i));
+  const auto count = info<cl_uint>(cl.clGetKernelInfo, kernel, cl_kernel_info{CL_KERNEL_NUM_ARGS});
+  for (cl_uint i = 0; i < count; ++i) parameters.push_back(describe_parameter(*built, i));
   return built;
 }
 
@@ -95,7 +146,7 @@ void enqueue_kernel(const Context& context, cl_command_queue queue, Program& pro
   auto& built = static_cast<BuiltKernel&>(program);
   check_local_memory(built, arguments);
   BufferArguments buffers(context, arguments);
-  const std::lock_guard lock(built.mutex);
+  const KernelLease lease(built, arguments);
   for (cl_uint i = 0; i < arguments.size(); ++i) {
     const LaunchArgument& argument = arguments[i];
     cl_mem buffer = is_buffer(argument.kind) ? buffers.handle_of(argument.place) : nullptr;
@@ -107,12 +158,12 @@ void enqueue_kernel(const Context& context, cl_command_queue queue, Program& pro
            ": ", error_name(status));
     }
   }
-  const cl_int status =
-      cl.clEnqueueNDRangeKernel(queue, built.kernel.get(), grid.rank, nullptr, grid.size.data(),
-                                grid.group[0] == 0 ? nullptr : grid.group.data(), 0, nullptr, nullptr);
+  const Group& group = grid.group[0] != 0 ? grid.group : built.required_group;
+  const cl_int status = cl.clEnqueueNDRangeKernel(queue, built.kernel.get(), grid.rank, nullptr, grid.size.data(),
+                                                  group[0] == 0 ? nullptr : group.data(), 0, nullptr, nullptr);
   if (status == CL_INVALID_WORK_GROUP_SIZE || status == CL_INVALID_WORK_ITEM_SIZE) {
-    fail(Code::invalid_argument, "kernel '", built.name, "' cannot run in groups of ", grid.group[0], " x ",
-         grid.group[1], " x ", grid.group[2], " on this device: ", error_name(status));
+    fail(Code::invalid_argument, "kernel '", built.name, "' cannot run in groups of ", group[0], " x ", group[1], " x ",
+         group[2], " on this device: ", error_name(status));
   }
   check(status, "clEnqueueNDRangeKernel");
 }
