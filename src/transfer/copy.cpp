@@ -104,7 +104,7 @@ void fill_twin(Slice import) {
 
 Transfer upload(Stream& stream, Range from, Slice to, Route forced) {
   if (!check_sizes(stream, from.size(), to.size)) return counted(stream, nothing);
-  to.allocation->check_access(true);
+  check_writable(to);
   if (is_own_home(to, from)) return counted(stream, synchronise(stream, to, Towards::device, Timing::finished, forced));
   const End end = End::of(stream.device(), to);
   if (end.host) check_host_range(stream.device(), from, false);  // the other routes look the range up themselves
@@ -125,7 +125,7 @@ Transfer download(Stream& stream, Slice from, Range to, Route forced) {
 Transfer copy(Stream& stream, Slice from, Slice to, Route forced) {
   if (!check_sizes(stream, from.size, to.size)) return counted(stream, nothing);
   from.allocation->check_access(false);
-  to.allocation->check_access(true);
+  check_writable(to);
   if (from.allocation != to.allocation) {
     if (from.is_host_memory() && is_own_home(to, Range::of(from.host(), from.size))) {
       return counted(stream, synchronise(stream, to, Towards::device, Timing::finished, forced));
@@ -136,7 +136,6 @@ Transfer copy(Stream& stream, Slice from, Slice to, Route forced) {
   }
   if (share_bytes(from, to)) refuse_overlap(to.size);
   Device& device = stream.device();
-  if (to.allocation->memory == Memory::borrowed) device.pins().check_writable(Range::of(to.host(), to.size));
   return counted(stream,
                  move_bytes(stream, End::of(device, from), End::of(device, to), to.size, Timing::queued, forced));
 }

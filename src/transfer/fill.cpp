@@ -66,7 +66,7 @@ void fill(Stream& stream, Slice to, Pattern element) {
          Bytes{element.size()});
   }
   if (to.size == 0) return;
-  to.allocation->check_access(true);
+  check_writable(to);
   const End end = End::of(stream.device(), to);
   // In C the element may be one of the buffer's own, which the fill is about to overwrite.
   std::vector<std::byte> apart;

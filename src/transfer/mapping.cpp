@@ -11,6 +11,7 @@ Mapping::Mapping(Stream& stream, Slice slice, MapMode mode) : stream_(stream), s
   if (slice.size == 0) {
     stream.timeline().drain();
   } else {
+    if (writes()) check_writable(slice);
     slice.allocation->begin_mapping(writes());
     mapped_ = Ref(*slice.allocation);
     try {

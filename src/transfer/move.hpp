@@ -22,17 +22,4 @@ void run_on_cpu(Stream& stream, Accesses accesses, Size bytes, Timing timing, Wo
   work();
 }
 
-/// Runs `queue_work`, which gives the driver host memory that is only ours for this call, and waits for the stream, on
-/// the way out of a failure too.
-template <class QueueWork>
-void lend_to_driver(Stream& stream, QueueWork&& queue_work) {
-  try {
-    queue_work();
-  } catch (...) {
-    attempt([&] { stream.timeline().drain(); });
-    throw;
-  }
-  stream.timeline().drain();
-}
-
 }  // namespace mfy

@@ -87,15 +87,18 @@ TEST_F(GraphCapture, OfABlockingStreamMakesTheLegacyStreamRefuseWork) {
   EXPECT_EQ(download(legacy, buffer), ramp(n));
 }
 
-TEST_F(GraphCapture, DoesNotStopOtherStreamsFromGettingMemoryThatItsStreamLastUsed) {
+TEST_F(GraphCapture, DoesNotStopOtherStreamsOverMemoryThatItsStreamLastUsed) {
+  device.set_limits({.staging_bytes = mib});
   const mf::Stream adopted = mf::cuda::adopt_stream(device, own_stream);
-  auto buffer = adopted.allocate<Word>(mib);
-  adopted.fill(buffer, 1);
+  const Words words = ramp(mib / sizeof(Word));
+  auto dropped_meanwhile = upload(adopted, words);
+  adopted.fill(adopted.allocate<Word>(words.size()), 1);
+  const auto reused = adopted.allocate<Word>(words.size());
   capture(own_stream, CU_STREAM_CAPTURE_MODE_GLOBAL, [&] {
-    buffer = {};
-    const auto next = stream.allocate<Word>(mib).first(1);
-    stream.fill(next, 2);
-    EXPECT_EQ(download(stream, next), Words{2});
+    dropped_meanwhile = {};
+    EXPECT_EQ(download(stream, upload(stream, words)), words);
+    stream.copy(words, reused);
+    EXPECT_EQ(download(stream, reused), words);
     device.trim();
   });
   adopted.sync();

@@ -17,34 +17,51 @@ namespace cli {
 namespace {
 
 constexpr std::size_t line = 64;
-// Several pieces for each thread, so that one slow thread does not set the time.
-constexpr std::size_t pieces_per_thread = 8;
+// Lines that are loaded before any is stored: a load stalls behind a store to the same offset in another page.
+constexpr std::size_t block = 4 * line;
+constexpr std::size_t balanced_pieces_per_thread = 8;
 constexpr std::size_t trial_rounds = 3;
 
 #ifdef __x86_64__
 constexpr bool has_non_temporal = true;
 
-// Each takes whole lines and an aligned destination.
+// Each takes whole blocks and a destination that starts on a line.
 [[gnu::target("avx512f")]] void stream_avx512(std::byte* to, const std::byte* from, std::size_t bytes) {
-  for (std::size_t at = 0; at < bytes; at += sizeof(__m512i)) {
-    _mm512_stream_si512(reinterpret_cast<__m512i*>(to + at), _mm512_loadu_si512(from + at));
+  constexpr std::size_t count = block / sizeof(__m512i);
+  for (std::size_t at = 0; at < bytes; at += block) {
+    __m512i held[count];
+#pragma GCC unroll 16
+    for (std::size_t i = 0; i < count; ++i)
+      held[i] = _mm512_loadu_si512(reinterpret_cast<const __m512i*>(from + at) + i);
+#pragma GCC unroll 16
+    for (std::size_t i = 0; i < count; ++i) _mm512_stream_si512(reinterpret_cast<__m512i*>(to + at) + i, held[i]);
   }
 }
 
 [[gnu::target("avx")]] void stream_avx(std::byte* to, const std::byte* from, std::size_t bytes) {
-  for (std::size_t at = 0; at < bytes; at += sizeof(__m256i)) {
-    _mm256_stream_si256(reinterpret_cast<__m256i*>(to + at),
-                        _mm256_loadu_si256(reinterpret_cast<const __m256i*>(from + at)));
+  constexpr std::size_t count = block / sizeof(__m256i);
+  for (std::size_t at = 0; at < bytes; at += block) {
+    __m256i held[count];
+#pragma GCC unroll 16
+    for (std::size_t i = 0; i < count; ++i)
+      held[i] = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(from + at) + i);
+#pragma GCC unroll 16
+    for (std::size_t i = 0; i < count; ++i) _mm256_stream_si256(reinterpret_cast<__m256i*>(to + at) + i, held[i]);
   }
 }
 
 void stream_sse2(std::byte* to, const std::byte* from, std::size_t bytes) {
-  for (std::size_t at = 0; at < bytes; at += sizeof(__m128i)) {
-    _mm_stream_si128(reinterpret_cast<__m128i*>(to + at), _mm_loadu_si128(reinterpret_cast<const __m128i*>(from + at)));
+  constexpr std::size_t count = block / sizeof(__m128i);
+  for (std::size_t at = 0; at < bytes; at += block) {
+    __m128i held[count];
+#pragma GCC unroll 16
+    for (std::size_t i = 0; i < count; ++i) held[i] = _mm_loadu_si128(reinterpret_cast<const __m128i*>(from + at) + i);
+#pragma GCC unroll 16
+    for (std::size_t i = 0; i < count; ++i) _mm_stream_si128(reinterpret_cast<__m128i*>(to + at) + i, held[i]);
   }
 }
 
-void stream_lines(std::byte* to, const std::byte* from, std::size_t bytes) {
+void stream_blocks(std::byte* to, const std::byte* from, std::size_t bytes) {
   static const auto widest = __builtin_cpu_supports("avx512f") ? stream_avx512
                              : __builtin_cpu_supports("avx")   ? stream_avx
                                                                : stream_sse2;
@@ -53,14 +70,14 @@ void stream_lines(std::byte* to, const std::byte* from, std::size_t bytes) {
 }
 #else
 constexpr bool has_non_temporal = false;
-void stream_lines(std::byte* to, const std::byte* from, std::size_t bytes) { std::memcpy(to, from, bytes); }
+void stream_blocks(std::byte* to, const std::byte* from, std::size_t bytes) { std::memcpy(to, from, bytes); }
 #endif
 
 void copy_non_temporal(std::byte* to, const std::byte* from, std::size_t bytes) {
   const std::size_t head = std::min(bytes, (line - reinterpret_cast<std::uintptr_t>(to) % line) % line);
-  const std::size_t body = (bytes - head) / line * line;
+  const std::size_t body = (bytes - head) / block * block;
   std::memcpy(to, from, head);
-  stream_lines(to + head, from + head, body);
+  stream_blocks(to + head, from + head, body);
   std::memcpy(to + head + body, from + head + body, bytes - head - body);
 }
 
@@ -89,8 +106,9 @@ BareCopier::BareCopier(BareMethod method) : method_(method), busy_(method.thread
   CPU_ZERO(&elsewhere);
   for (const std::size_t cpu : other_cpus()) CPU_SET(cpu, &elsewhere);
   try {
-    while (helpers_.size() + 1 < method.threads) {
-      pthread_setaffinity_np(helpers_.emplace_back([this] { serve(); }).native_handle(), sizeof elsewhere, &elsewhere);
+    for (std::size_t thread = 1; thread < method.threads; ++thread) {
+      helpers_.emplace_back([this, thread] { serve(thread); });
+      pthread_setaffinity_np(helpers_.back().native_handle(), sizeof elsewhere, &elsewhere);
     }
   } catch (...) {
     stop();
@@ -107,31 +125,30 @@ void BareCopier::stop() {
 void BareCopier::copy(Bytes to, ConstBytes from) {
   to_ = to;
   from_ = from;
-  next_piece_ = 0;
+  next_piece_ = method_.threads;
   busy_ = helpers_.size();
   ++copies_;
-  take_pieces();
+  take_pieces(0);
   while (busy_ != 0) std::this_thread::yield();
 }
 
-void BareCopier::serve() {
+void BareCopier::serve(std::size_t thread) {
   --busy_;
   for (std::size_t served = 0; !stopping_;) {
     if (copies_ == served) {
       std::this_thread::yield();
       continue;
     }
-    take_pieces();
+    take_pieces(thread);
     ++served;
     --busy_;
   }
 }
 
-void BareCopier::take_pieces() {
-  // One thread copies all at once, which lets memcpy choose its own way for the size.
-  const std::size_t pieces = method_.threads == 1 ? 1 : method_.threads * pieces_per_thread;
+void BareCopier::take_pieces(std::size_t thread) {
+  const std::size_t pieces = method_.threads * (method_.balanced ? balanced_pieces_per_thread : 1);
   const std::size_t piece = (to_.size() / pieces / (4 * kib) + 1) * 4 * kib;
-  for (std::size_t at = next_piece_++ * piece; at < to_.size(); at = next_piece_++ * piece) {
+  for (std::size_t at = thread * piece; at < to_.size(); at = next_piece_++ * piece) {
     const std::size_t bytes = std::min(piece, to_.size() - at);
     if (method_.non_temporal) {
       copy_non_temporal(to_.data() + at, from_.data() + at, bytes);
@@ -145,8 +162,11 @@ BareMethod fastest_bare_method(const std::function<double(BareMethod)>& seconds_
   const std::size_t cpus = other_cpus().size() + 1;
   std::vector<BareMethod> methods;
   for (std::size_t threads = 1; threads < 2 * cpus; threads *= 2) {
-    methods.push_back({std::min(threads, cpus), false});
-    if (has_non_temporal) methods.push_back({std::min(threads, cpus), true});
+    for (const bool balanced : {false, true}) {
+      if (balanced && threads == 1) continue;
+      methods.push_back({std::min(threads, cpus), false, balanced});
+      if (has_non_temporal) methods.push_back({std::min(threads, cpus), true, balanced});
+    }
   }
   std::vector<sampling::Sampler> trials;
   trials.reserve(methods.size());

@@ -15,6 +15,9 @@ namespace cli {
 struct BareMethod {
   std::size_t threads = 1;
   bool non_temporal = false;
+  /// Threads take pieces as they come free, which suits unequal cores. Otherwise each has one part, which stays in its
+  /// cache and is large enough for memcpy's own tricks.
+  bool balanced = false;
 
   /// "memcpy on 2 threads"
   std::string description() const;
@@ -31,8 +34,8 @@ class BareCopier {
   void copy(Bytes to, ConstBytes from);
 
  private:
-  void serve();
-  void take_pieces();
+  void serve(std::size_t thread);
+  void take_pieces(std::size_t thread);
   void stop();
 
   BareMethod method_;

@@ -47,9 +47,14 @@ BenchRun::BenchRun(const BenchOptions& given)
       stream(device.stream()),
       plain(plain_driver_for(device)),
       result{device.info(), {}, {}, {}},
-      timed(!is_simulated(result.device)) {}
+      timed(!is_simulated(result.device)),
+      works_(given.works) {}
 
-bool BenchRun::wants(Work work) const { return std::ranges::count(options.works, work) > 0; }
+bool BenchRun::wants(Work work) const { return std::ranges::count(works_, work) > 0; }
+
+void BenchRun::drop(Work work, std::size_t bytes, std::string reason) {
+  if (std::erase(works_, work) > 0) result.skipped.push_back({work, bytes, std::move(reason)});
+}
 
 void BenchRun::announce(Work work, std::size_t bytes) {
   progress_.show("measuring " + std::string(name_of(work)) + ", " + size_text(bytes));
@@ -76,7 +81,7 @@ bool can_stage(const mf::Stream& stream, ConstBytes host, const mf::Buffer<std::
     stream.sync();
     return true;
   } catch (const mf::Error& error) {
-    if (error.code() != mf::ErrorCode::unsupported) throw;
+    if (error.code() != mf::ErrorCode::unsupported && error.code() != mf::ErrorCode::over_budget) throw;
     return false;
   }
 }
@@ -84,6 +89,11 @@ bool can_stage(const mf::Stream& stream, ConstBytes host, const mf::Buffer<std::
 BenchResult bench(const BenchOptions& options) {
   BenchRun run(options);
   const std::vector<std::size_t> sizes = fitting_sizes(run);
+  if (!run.timed) run.drop(Work::ring, sizes.back(), "it is measured beside a real device only");
+  if (run.result.device.kind != mf::DeviceKind::cpu) run.drop(Work::bare, sizes.back(), "the device is not a CPU");
+  for (const Work work : {Work::staged, Work::bare, Work::ring}) {
+    if (sizes.back() < large_from) run.drop(work, sizes.back(), "it is measured from " + size_text(large_from));
+  }
   // First, while the process holds nothing from earlier copies that could hide what one needs.
   if (run.wants(Work::host_memory)) measure_host_memory(run, sizes.back());
   for (const std::size_t bytes : sizes) {

@@ -6,9 +6,6 @@
 namespace cli {
 namespace {
 
-// Below this, neither threads nor a ring have anything to gain.
-constexpr std::size_t large_from = mib;
-
 /// One side's way to copy in one direction.
 struct Way {
   std::string name;
@@ -114,24 +111,12 @@ class Contest {
   std::vector<Pair> pairs_;
 };
 
-/// Whether `work` is wanted and suits this size. If no size of the run suits it, the result says so.
-bool wants_large(BenchRun& run, Work work, std::size_t bytes) {
-  if (run.wants(work) && bytes < large_from && bytes == run.options.sizes.back()) {
-    run.result.skipped.push_back({work, bytes, "it is measured from " + size_text(large_from)});
-  }
-  return run.wants(work) && bytes >= large_from;
-}
-
 }  // namespace
 
 void measure_pageable(BenchRun& run, std::size_t bytes) {
   const bool pageable = run.wants(Work::pageable);
-  const bool staged = wants_large(run, Work::staged, bytes);
-  bool bare = wants_large(run, Work::bare, bytes);
-  if (bare && (run.result.device.kind != mf::DeviceKind::cpu || !run.timed)) {
-    run.result.skipped.push_back({Work::bare, bytes, "the device is not a CPU"});
-    bare = false;
-  }
+  const bool staged = run.wants(Work::staged) && bytes >= large_from;
+  const bool bare = run.wants(Work::bare) && bytes >= large_from;
   if (!pageable && !staged && !bare) return;
   run.announce(pageable ? Work::pageable : staged ? Work::staged : Work::bare, bytes);
 
@@ -150,7 +135,7 @@ void measure_pageable(BenchRun& run, std::size_t bytes) {
     const mf::CopyOptions forced{.route = mf::Route::staged};
     contest.compare(Work::staged, contest.enter(memferry_side(run.stream, host, host, buffer, forced)), plain);
   } else if (staged) {
-    run.result.skipped.push_back({Work::staged, bytes, "the device cannot take the staged route"});
+    run.drop(Work::staged, bytes, "the device or its limits rule out the staged route");
   }
   if (bare) {
     contest.compare(Work::bare, ours,

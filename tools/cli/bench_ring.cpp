@@ -24,12 +24,14 @@ double seconds_to_fill(const mf::Stream& stream, ConstBytes from, const mf::Buff
   std::promise<void> release;
   const auto began = std::make_shared<std::promise<void>>();
   std::future<void> stalled = began->get_future();
-  stream.call([began, released = release.get_future().share()] {
+  const auto stall = [began, released = release.get_future().share()](const mf::Grid&) {
     began->set_value();
     if (released.wait_for(longest_stall) == std::future_status::timeout) {
       throw std::runtime_error("the upload did not fit the staging ring");
     }
-  });
+  };
+  // Not Stream::call: an upload waits for such a function, which might write its source.
+  stream.launch(mf::Kernel({.name = "stall", .host = stall}), 1);
   stream.flush();
   stalled.wait();
   const double seconds = sampling::seconds_of([&] { stream.copy(from, to, {.route = mf::Route::staged}); });
@@ -63,13 +65,11 @@ class Parts {
 }  // namespace
 
 void measure_ring(BenchRun& run, std::size_t bytes) {
-  const auto skip = [&](const char* reason) { run.result.skipped.push_back({Work::ring, bytes, reason}); };
-  if (!run.timed) return skip("it is measured beside a real device only");
   const mf::Device cpu = mf::Device::open("host");
   const mf::Limits limits = cpu.limits();
   const std::size_t room = std::min(limits.staging_bytes, limits.pinned_bytes / 2) / 2;
   const std::size_t ring_bytes = std::min({bytes, largest_ring, std::bit_floor(room)});
-  if (ring_bytes < mib) return skip("it needs a size and a ring of 1 MiB or more");
+  if (ring_bytes < large_from) return run.drop(Work::ring, bytes, "the limits leave too small a ring");
   run.announce(Work::ring, ring_bytes);
 
   const HeapBytes source(bytes);
@@ -77,7 +77,6 @@ void measure_ring(BenchRun& run, std::size_t bytes) {
   run.fresh_data(source.span());
   const mf::Stream stream = cpu.stream();
   const mf::Buffer<std::byte> buffer = cpu.allocate<std::byte>(ring_bytes);
-  if (!can_stage(stream, first, buffer)) return skip("the host device cannot take the staged route");
   const HugePages bare_ring(ring_bytes);
   const HugePages bare_buffer(ring_bytes);
 

@@ -7,10 +7,15 @@
 
 namespace cli {
 
+/// Below this, neither threads nor a ring have anything to gain, so `staged`, `bare` and `ring` are not measured.
+inline constexpr std::size_t large_from = mib;
+
 struct BenchRun {
   explicit BenchRun(const BenchOptions& given);
 
   bool wants(Work work) const;
+  /// Notes why a wanted work is left out, from now on.
+  void drop(Work work, std::size_t bytes, std::string reason);
   void announce(Work work, std::size_t bytes);
   /// Fills `bytes` with data that nothing has held before, and returns its seed.
   std::uint64_t fresh_data(Bytes bytes);
@@ -25,6 +30,7 @@ struct BenchRun {
   bool timed;  ///< If not, each measurement only runs its copies and verifies them.
 
  private:
+  std::vector<Work> works_;
   Progress progress_;
   std::uint64_t seeds_ = 0;
 };

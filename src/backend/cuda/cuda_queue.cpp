@@ -166,13 +166,13 @@ class StreamQueue final : public Queue {
 
   bool wait(const std::shared_ptr<Marker>& marker) override {
     const auto* ours = dynamic_cast<const EventMarker*>(marker.get());
-    if (ours) wait_native(ours->get());
+    if (ours) wait_for(ours->get());
     return ours != nullptr;
   }
 
   void wait_native(void* event) override {
-    const Entered entered(*this);
-    check(cu.StreamWaitEvent(stream_, static_cast<CUevent>(event), 0), "cuStreamWaitEvent");
+    handed_out_ = true;  // an event that was recorded under graph capture draws this stream into the capture
+    wait_for(static_cast<CUevent>(event));
   }
 
   void finish() override {
@@ -189,6 +189,11 @@ class StreamQueue final : public Queue {
   struct Entered : Current {
     explicit Entered(const StreamQueue& queue) : Current(*queue.context_) { queue.check_usable(); }
   };
+
+  void wait_for(CUevent event) {
+    const Entered entered(*this);
+    check(cu.StreamWaitEvent(stream_, event, 0), "cuStreamWaitEvent");
+  }
 
   void check_usable() const {
     if (!handed_out_.load(std::memory_order_relaxed)) return;

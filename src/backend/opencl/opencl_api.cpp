@@ -1,8 +1,25 @@
 #include "backend/opencl/opencl_api.hpp"
 
+#include <mutex>
+
+#include "base/process.hpp"
 #include "base/shared_library.hpp"
 
 namespace mfy::opencl {
+
+namespace {
+
+constinit Functions unlocked;
+
+template <auto member, class Result, class... Parameters>
+void lock_around(Result (*&function)(Parameters...)) {
+  function = [](Parameters... arguments) {
+    const std::lock_guard lock(per_process<std::recursive_mutex>());
+    return (unlocked.*member)(arguments...);
+  };
+}
+
+}  // namespace
 
 constinit Functions cl;
 
@@ -21,6 +38,13 @@ void load() {
 #undef MFY_FIND
   loader.find("clSVMAlloc", cl.clSVMAlloc);
   loader.find("clSVMFree", cl.clSVMFree);
+}
+
+void serialise_calls() {
+  unlocked = cl;
+#define MFY_LOCK(name) lock_around<&Functions::name>(cl.name);
+  MFY_OPENCL_1_2_FUNCTIONS(MFY_LOCK)
+#undef MFY_LOCK
 }
 
 std::string error_name(cl_int status) {

@@ -25,7 +25,8 @@ namespace mfy::opencl {
   X(clEnqueueMarkerWithWaitList) X(clEnqueueBarrierWithWaitList) X(clFlush) X(clFinish)                                \
   X(clWaitForEvents) X(clGetEventInfo) X(clGetEventProfilingInfo) X(clSetEventCallback) X(clReleaseEvent)              \
   X(clCreateProgramWithSource) X(clBuildProgram) X(clGetProgramBuildInfo) X(clReleaseProgram)                          \
-  X(clCreateKernel) X(clGetKernelInfo) X(clGetKernelArgInfo) X(clSetKernelArg) X(clReleaseKernel)
+  X(clCreateKernel) X(clGetKernelInfo) X(clGetKernelArgInfo) X(clSetKernelArg) X(clReleaseKernel)                     \
+  X(clGetKernelWorkGroupInfo)
 // clang-format on
 
 struct Functions {
@@ -42,6 +43,9 @@ extern Functions cl;
 
 /// Fails with not_found, and what to install, if there is no loader.
 void load();
+
+/// From now on, one thread at a time is inside the driver. Only for a driver that does its work in the calling thread.
+void serialise_calls();
 
 std::string error_name(cl_int status);
 [[noreturn]] void fail_call(cl_int status, const char* call);

@@ -24,6 +24,10 @@ int version_of(cl_device_id device) {
   return major * 100 + minor * 10;
 }
 
+std::string name_of(cl_platform_id platform) {
+  return info<std::string>(cl.clGetPlatformInfo, platform, cl_platform_info{CL_PLATFORM_NAME});
+}
+
 struct Found {
   cl_device_id device;
   Traits traits;
@@ -48,8 +52,7 @@ Found examine(cl_device_id device) {
 
   Description description = describe(traits);
   description.model = ask<std::string>(device, CL_DEVICE_NAME);
-  description.driver = text(info<std::string>(cl.clGetPlatformInfo, ask<cl_platform_id>(device, CL_DEVICE_PLATFORM),
-                                              cl_platform_info{CL_PLATFORM_NAME}),
+  description.driver = text(name_of(ask<cl_platform_id>(device, CL_DEVICE_PLATFORM)),
                             " ", ask<std::string>(device, CL_DRIVER_VERSION));
   return {device, traits, std::move(description)};
 }
@@ -118,6 +121,8 @@ class OpenclDriver final : public Driver {
   std::vector<Description> start() override {
     load();
     const auto platforms = list_of<cl_platform_id>(cl.clGetPlatformIDs);
+    // Oclgrind 21.10 is not thread-safe, though the specification demands it.
+    if (platforms.size() == 1 && name_of(platforms[0]) == "Oclgrind") serialise_calls();
     for (cl_platform_id platform : platforms) {
       const auto list = [platform](cl_uint count, cl_device_id* ids, cl_uint* total) {
         return cl.clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, count, ids, total);

@@ -149,7 +149,8 @@ class CommandQueue final : public Queue {
   }
 
   void start() override { check(cl.clFlush(get()), "clFlush"); }
-  void finish() override { check(cl.clFinish(get()), "clFinish"); }
+  // Not clFinish: on Rusticl 22.3 that does not wait for commands that were flushed earlier.
+  void finish() override { mark(false)->wait(); }
   void* native() const override { return get(); }
 
  private:

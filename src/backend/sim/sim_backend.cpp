@@ -1,5 +1,7 @@
 #include "backend/sim/sim_backend.hpp"
 
+#include <map>
+
 #include "backend/host/cpu_queue.hpp"
 #include "base/cpu_copy.hpp"
 #include "base/process.hpp"
@@ -16,16 +18,32 @@ constexpr unsigned polls_to_run = 3;
 constexpr std::array junk{std::byte{0xDE}, std::byte{0xFA}, std::byte{0xFF}, std::byte{0xC5},
                           std::byte{0xF7}, std::byte{0xA9}, std::byte{0xFE}};
 
+/// The device memory of all sim devices, so that its addresses can be told from host memory.
+struct DeviceMemory {
+  std::mutex mutex;  // guards the map
+  std::map<Size, Size> starts_by_end;
+};
+
 struct SimStorage final : PageStorage {
   SimStorage(std::shared_ptr<SimState> counts, Memory memory, Size bytes, Size alignment)
       : PageStorage(bytes, alignment, any_numa_node), state(std::move(counts)) {
     const Size whole = bytes - bytes % junk.size();
     cpu_fill(host, whole, junk);
     std::memcpy(host + whole, junk.data(), bytes - whole);
-    if (memory == Memory::device) host = nullptr;
+    if (memory == Memory::device) {
+      host = nullptr;
+      auto& all = per_process<DeviceMemory>();
+      const std::lock_guard lock(all.mutex);
+      all.starts_by_end[address + size] = address;
+    }
     ++state->allocations;
   }
-  ~SimStorage() override { ++state->frees; }
+  ~SimStorage() override {
+    ++state->frees;
+    auto& all = per_process<DeviceMemory>();
+    const std::lock_guard lock(all.mutex);
+    all.starts_by_end.erase(address + size);
+  }
 
   std::shared_ptr<SimState> state;
 };
@@ -83,7 +101,7 @@ Description describe_sim(Size index) {
   sim.numa_node = static_cast<int>(index);
   sim.offers_shared = true;
   sim.pin_domain = PinDomain::sim;
-  sim.has_addresses = sim.runs_host_work = sim.queues_pageable = sim.runs_late = true;
+  sim.has_addresses = sim.knows_pointers = sim.runs_host_work = sim.queues_pageable = sim.runs_late = true;
   sim.max_fill_pattern = 4;
   sim.stage_uploads_from = 0;
   sim.stage_downloads_from = 64 * kib;
@@ -140,6 +158,14 @@ LockResult SimBackend::lock(Range range, bool /*read_only*/) {
 }
 
 void SimBackend::unlock(Range) noexcept { ++state_->unregistrations; }
+
+std::optional<ForeignRange> SimBackend::find_foreign(Range range) {
+  auto& all = per_process<DeviceMemory>();
+  const std::lock_guard lock(all.mutex);
+  const auto next = all.starts_by_end.upper_bound(range.begin);
+  if (next == all.starts_by_end.end() || next->second > range.begin) return {};
+  return ForeignRange{{range.begin, next->first}, range.begin, true};
+}
 
 std::unique_ptr<Storage> SimBackend::wrap(Range home, bool /*read_only*/) {
   auto copy = allocate(Memory::device, home.size(), description_.alignment);

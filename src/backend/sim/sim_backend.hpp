@@ -35,7 +35,7 @@ class SimBackend final : public Backend {
   bool reaches(Backend& other) override { return dynamic_cast<SimBackend*>(&other) != nullptr; }
   LockResult lock(Range range, bool read_only) override;
   void unlock(Range range) noexcept override;
-  std::optional<ForeignRange> find_foreign(Range) override { return {}; }
+  std::optional<ForeignRange> find_foreign(Range range) override;
   std::unique_ptr<Storage> wrap(Range home, bool read_only) override;
 
   SimState& state() { return *state_; }

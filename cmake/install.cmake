@@ -1,0 +1,28 @@
+# What `cmake --install` gives. Every path in it is relative, so that an installation can be moved.
+include(CMakePackageConfigHelpers)
+
+set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/memferry)
+install(TARGETS memferry EXPORT memferry)
+install(EXPORT memferry NAMESPACE memferry:: FILE memferryConfig.cmake DESTINATION ${package_folder})
+write_basic_package_version_file(memferryConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
+install(FILES ${PROJECT_BINARY_DIR}/memferryConfigVersion.cmake DESTINATION ${package_folder})
+install(DIRECTORY include/memferry TYPE INCLUDE)
+
+file(RELATIVE_PATH library_to_headers ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+file(CONFIGURE OUTPUT memferry.pc @ONLY CONTENT [[
+libdir=${pcfiledir}/..
+includedir=${libdir}/@library_to_headers@
+
+Name: memferry
+Description: @PROJECT_DESCRIPTION@
+Version: @PROJECT_VERSION@
+Cflags: -I${includedir}
+Libs: -L${libdir} -lmemferry
+]])
+install(FILES ${PROJECT_BINARY_DIR}/memferry.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+
+if(MEMFERRY_CLI)
+  file(RELATIVE_PATH command_to_library ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+  set_target_properties(memferry_cli PROPERTIES INSTALL_RPATH $ORIGIN/${command_to_library})
+  install(TARGETS memferry_cli)
+endif()

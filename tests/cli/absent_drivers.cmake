@@ -1,0 +1,21 @@
+include(${CMAKE_CURRENT_LIST_DIR}/command.cmake)
+
+set(ENV{MEMFERRY_DEVICE} "")
+set(ENV{OCL_ICD_VENDORS} ${SCRATCH})
+
+run(0 info --json)
+expect_json(default_device=cuda:0 devices.0.simulated=ON devices.0.driver=CUDA\ 13.0 backends.0.available=ON)
+
+# `info` says why CUDA is absent, and succeeds. Asking for the device fails with the same words.
+function(expect_absent setting words)
+  run(0 info ENV ${setting})
+  expect(out "\nhost \\(default\\)\n.*\ncuda is absent: [^\n]*${words}")
+  refused(1 "${words}" check --device cuda ENV ${setting})
+endfunction()
+
+# A file that does not load stands for no driver, even on a machine that has one.
+file(WRITE ${SCRATCH}/broken/libcuda.so.1 "")
+expect_absent(LD_LIBRARY_PATH=${SCRATCH}/broken "did not open.*install NVIDIA's driver")
+expect_absent(CUDA_DOUBLE_INIT_ERROR=34 "toolkit's stub")
+expect_absent(CUDA_DOUBLE_DEVICES=0 "finds no GPU")
+expect_absent(CUDA_DOUBLE_VERSION=11080 "supports CUDA 11.8.*update the driver")

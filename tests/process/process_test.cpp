@@ -1,0 +1,145 @@
+// Each case runs in a new process, since it is about starting, forking or exiting.
+#include <dlfcn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <filesystem>
+#include <fstream>
+
+#include "support/fixtures.hpp"
+
+namespace {
+
+class Process : public testing::Test {
+ protected:
+  Process() {
+    GTEST_FLAG_SET(death_test_style, "threadsafe");
+    unsetenv("CUDA_DOUBLE_LEAKS");  // what is still held at exit is left to the system
+  }
+};
+
+#define EXPECT_SILENT_EXIT(...) \
+  EXPECT_EXIT(((__VA_ARGS__)(), std::exit(testing::Test::HasFailure() ? 1 : 0)), testing::ExitedWithCode(0), "^$")
+
+bool has_thread_named(std::string_view wanted) {
+  return std::ranges::any_of(std::filesystem::directory_iterator("/proc/self/task"), [&](const auto& task) {
+    std::string name;
+    return std::ifstream(task.path() / "comm") >> name && name.starts_with(wanted);
+  });
+}
+
+bool is_loaded(const char* library) { return dlopen(library, RTLD_NOW | RTLD_NOLOAD) != nullptr; }
+
+// Constructed before any driver starts, and so destroyed after it has shut down.
+struct Statics {
+  std::vector<int> host = std::vector<int>(mib);
+  mf::Device device;
+  mf::Stream stream;
+  mf::Buffer<int> buffer, pinned;
+  mf::Event event;
+  std::optional<mf::Scratch> scratch;
+  mf::Mapping<int> view;
+
+  void queue_work() {
+    device = mf::Device::open();
+    stream = device.stream();
+    buffer = device.allocate<int>(host.size());
+    pinned = device.pin(host);
+    scratch.emplace(device, mf::ScratchKind::paired).reserve(100);
+    view = stream.map(device.allocate<int>(10));
+    for (int i = 0; i < 8; ++i) {
+      stream.fill(buffer, i);
+      stream.copy(buffer, pinned);
+    }
+    event = stream.record();
+  }
+} statics;
+
+template <class Body>
+void expect_child_to_pass(Body&& body) {
+  const pid_t child = fork();
+  if (child == 0) {
+    body();
+    _exit(testing::Test::HasFailure() ? 1 : 0);
+  }
+  int status = -1;
+  EXPECT_EQ(waitpid(child, &status, 0), child);
+  EXPECT_EQ(status, 0);
+}
+
+}  // namespace
+
+TEST_F(Process, NoDriverAndNoThreadStartsBeforeItIsNeeded) {
+  EXPECT_SILENT_EXIT([] {
+    const auto device = mf::Device::open("host");
+    const auto stream = device.stream();
+    const auto buffer = device.allocate<Byte>(32 * mib);
+    stream.copy(Bytes(page), buffer.first(page));
+    stream.copy(buffer.first(page), buffer.last(page));
+    EXPECT_FALSE(is_loaded("libOpenCL.so.1") || is_loaded("libcuda.so.1") || has_thread_named("memferry-"));
+  });
+}
+
+TEST_F(Process, StaticHandlesWithWorkQueuedExitInSilence) {
+  EXPECT_SILENT_EXIT([] { statics.queue_work(); });
+}
+
+TEST_F(Process, ADriverThatHasShutDownIsNotHeardFromAtExit) {
+  EXPECT_SILENT_EXIT([] {
+    statics.queue_work();
+    void* const driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
+    if (void* shut_down = driver ? dlsym(driver, "cuda_double_shutdown") : nullptr) {
+      reinterpret_cast<void (*)()>(shut_down)();
+      EXPECT_FAILS(driver, statics.stream.sync(), "shut down");
+    }
+  });
+}
+
+TEST_F(Process, AChildGetsForkedFromInheritedHandlesAndCanReadPinnedMemory) {
+  EXPECT_SILENT_EXIT([] {
+    statics.queue_work();
+    const auto pinned = statics.device.allocate<int>(10, mf::Memory::pinned);
+    pinned.span()[9] = 42;
+    expect_child_to_pass([&] {
+      EXPECT_FAILS(forked, statics.stream.sync(), "fork");
+      EXPECT_FAILS(forked, statics.device.allocate<int>(1));
+      EXPECT_FAILS(forked, statics.event.ready());
+      EXPECT_EQ(pinned.span()[9], 42);
+      const auto host = mf::Device::open("host");
+      const auto stream = host.stream();
+      EXPECT_FAILS(forked, stream.fill(statics.buffer, 0));
+      EXPECT_FAILS(forked, stream.wait(statics.event));
+      const auto fresh = host.allocate<int>(2);
+      stream.fill(fresh, 3);
+      EXPECT_EQ(download(stream, fresh)[1], 3);
+      statics.~Statics();
+    });
+    statics.stream.sync();
+    EXPECT_EQ(statics.host.back(), 7);
+  });
+}
+
+TEST_F(Process, AChildCannotOpenADriverThatItsParentStarted) {
+  EXPECT_SILENT_EXIT([] {
+    const mf::Backend backend = mf::Device::open().info().backend;
+    expect_child_to_pass([&] {
+      if (backend == mf::Backend::host || backend == mf::Backend::sim) {
+        EXPECT_EQ(mf::Device::open().info().backend, backend);
+      } else {
+        EXPECT_FAILS(forked, mf::Device::open(), "fork earlier");
+      }
+    });
+  });
+}
+
+TEST_F(Process, WithNoDriverTheDefaultIsTheHostAndAskingSaysWhatToInstall) {
+  EXPECT_SILENT_EXIT([] {
+    unsetenv("MEMFERRY_DEVICE");
+    setenv("OCL_ICD_VENDORS", "/nonexistent", 1);
+    setenv("CUDA_VISIBLE_DEVICES", "", 1);
+    setenv("CUDA_DOUBLE_DEVICES", "0", 1);
+    EXPECT_EQ(mf::Device::open().info().name, "host");
+    EXPECT_FAILS(not_found, mf::Device::open("opencl"), "install");
+    EXPECT_FAILS(not_found, mf::Device::open("cuda"), "cannot open 'cuda'");
+  });
+}

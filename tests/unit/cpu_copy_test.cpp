@@ -1,0 +1,65 @@
+#include "base/cpu_copy.hpp"
+
+#include <thread>
+
+#include "base/copy_loops.hpp"
+#include "base/workers.hpp"
+#include "core/host_writes.hpp"
+#include "support/bytes.hpp"
+
+namespace {
+
+template <class Copy>
+void expect_exact(Copy&& copy, std::size_t size, std::size_t from, std::size_t to) {
+  const Bytes source = random_bytes(from + size, size);
+  Bytes expected(to + size + 64);
+  Bytes target = expected;
+  std::copy_n(source.data() + from, size, expected.data() + to);
+  copy(reinterpret_cast<std::byte*>(target.data() + to), reinterpret_cast<const std::byte*>(source.data() + from), size);
+  EXPECT_TRUE(same_bytes(target, expected)) << size << " bytes from +" << from << " to +" << to;
+}
+
+}  // namespace
+
+TEST(CpuCopy, EveryLoopThatThisCpuRunsIsExactAtAnyAlignment) {
+  for (const mfy::CopyLoop& loop : mfy::streaming_loops()) {
+    SCOPED_TRACE(loop.name);
+    for (const std::size_t size : {1U, 63U, 255U, 256U, 321U, 4099U, 70'001U}) {
+      for (std::size_t shift = 0; shift < 70; shift += 3) expect_exact(loop.copy, size, shift * 5 % 64, shift);
+    }
+  }
+}
+
+TEST(CpuCopy, ThreadedCopiesAreExactFromSeveralCallersAtOnce) {
+  const auto work = [](std::size_t shift) {
+    for (const std::size_t size : {512 * kib, 3 * mib + 1, 33 * mib + 7}) {
+      expect_exact([](auto... arguments) { mfy::cpu_copy(arguments...); }, size, shift, 2 * shift);
+    }
+  };
+  const std::array threads{std::jthread(work, 0), std::jthread(work, 7)};
+}
+
+TEST(Workers, TheLimitAndTheAffinityMaskBoundTheThreads) {
+  mfy::set_thread_limit(1);
+  const auto caller = std::this_thread::get_id();
+  std::atomic<int> by_caller = 0;
+  mfy::parallel_for(100, [&](mfy::Size) { by_caller += std::this_thread::get_id() == caller ? 1 : 0; });
+  EXPECT_EQ(by_caller, 100);
+  mfy::set_thread_limit(0);
+
+  cpu_set_t all;
+  cpu_set_t one;
+  ASSERT_EQ(sched_getaffinity(0, sizeof all, &all), 0);
+  CPU_ZERO(&one);
+  CPU_SET(static_cast<std::size_t>(sched_getcpu()), &one);
+  ASSERT_EQ(sched_setaffinity(0, sizeof one, &one), 0);
+  EXPECT_EQ(mfy::usable_threads(), 1U);
+  sched_setaffinity(0, sizeof all, &all);
+}
+
+TEST(HostWrites, NoWriteIsForgottenWhenThereAreMoreThanSlots) {
+  mfy::HostWrites writes;
+  for (mfy::Size tick = 1; tick <= 40; ++tick) writes.add({tick * 100, tick * 100 + 10}, tick, 0);
+  for (mfy::Size tick = 1; tick <= 40; ++tick) EXPECT_GE(writes.last_write_to({tick * 100 + 9, tick * 100 + 50}), tick);
+  EXPECT_EQ(writes.last_write_to({5000, 6000}), 0U);
+}
