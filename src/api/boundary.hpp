@@ -148,6 +148,17 @@ void write_struct(Struct* output, Struct value) {
   std::memcpy(output, &value, std::min<Size>(value.struct_size, sizeof value));
 }
 
+/// The same where speed matters: copying a struct that was just written in parts stalls the CPU.
+template <class Struct, class Fill>
+void fill_struct(Struct* output, Fill&& fill) {
+  if (output && output->struct_size == sizeof *output) [[likely]] {
+    return fill(*output);
+  }
+  Struct value{};
+  fill(value);
+  write_struct(output, value);
+}
+
 /// Cuts the text to fit.
 template <std::size_t size>
 void write_text(char (&field)[size], std::string_view value) {

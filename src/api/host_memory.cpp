@@ -38,16 +38,16 @@ mfy_status mfy_find_pinned(mfy_device* device, const void* address, bool* found,
     bool& result = required(found, "the flag to fill in");
     const std::optional<PinInfo> pin = asked.pins().find(*asked.backend(), address_of(address));
     if (pin) {
-      write_struct(info, {0,
-                          pin->range.data(),
-                          pin->range.size(),
-                          pin->device_address,
-                          pin->users,
-                          pin->why_unlocked,
-                          pin->foreign,
-                          pin->why_unlocked == nullptr,
-                          pin->read_only,
-                          {}});
+      fill_struct(info, [&](mfy_pin_info& out) {
+        out.base = pin->range.data();
+        out.size = pin->range.size();
+        out.device_address = pin->device_address;
+        out.users = pin->users;
+        out.why_unlocked = pin->why_unlocked;
+        out.foreign = pin->foreign;
+        out.locked = pin->why_unlocked == nullptr;
+        out.read_only = pin->read_only;
+      });
     }
     result = pin.has_value();
   });

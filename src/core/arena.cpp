@@ -201,10 +201,7 @@ std::unique_ptr<Slab> Arena::remove_slab(Extent& block) {
       carved_.remove(block);
       --carved_slabs_;
       break;
-    case Slab::Use::whole:
-      whole_.remove(block);
-      block.slab->last_request = static_cast<Block&>(block).size;
-      break;
+    case Slab::Use::whole: whole_.remove(block); break;
     case Slab::Use::unpooled: unpooled_.remove(block); break;
   }
   slab_bytes_ -= block.extent;

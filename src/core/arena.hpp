@@ -24,7 +24,6 @@ struct Slab {
   Size alignment = 0;  // as the driver was asked for
   Use use = Use::whole;
   Block* first = nullptr;
-  Size last_request = 0;  // of a whole slab that has left its arena
 };
 
 /// What splitting and merging touch, in one cache line.

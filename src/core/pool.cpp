@@ -21,7 +21,7 @@ constexpr Size pending_tolerated = 64 * mib;
 // A pool may always reserve this much beyond its peak demand.
 constexpr Size least_headroom = 64 * mib;
 // A program whose cycle has more different sizes than this is not recognised as going round.
-constexpr Size most_evicted_sizes = 4096;
+constexpr Size most_missed_sizes = 4096;
 
 /// How much larger than the request a cached block may be.
 Size slack_for(Memory memory, Size bytes) {
@@ -204,19 +204,21 @@ Block& Pool::grow(const Request& request, bool exact) {
 }
 
 /// A pool that is about to grow first gives back what it has not used for longest, so that it reserves little more than
-/// was ever needed at once. If a size that it gave back is then asked for again, the program goes round in a cycle, and
+/// was ever needed at once. If it must then grow again for the very same size, the program goes round in a cycle, and
 /// the pool may keep that much more.
 void Pool::make_room(const Request& request, Size new_bytes) {
   const Spare unused = spare();
   const Size demand = live_bytes() + unused.pending;
   std::unique_lock lock(history_mutex_);
   // Carved slabs are all alike, and are remembered under size zero.
-  if (const auto seen = evicted_.find(fit_for(request).carve ? 0 : request.bytes); seen != evicted_.end()) {
-    allowance_ += new_bytes;
-    if (--seen->second == 0) evicted_.erase(seen);
+  if (missed_.size() == most_missed_sizes) missed_.clear();
+  if (!missed_.insert(fit_for(request).carve ? 0 : request.bytes).second) {
+    const Size regretted = std::min(new_bytes, evicted_bytes_);
+    allowance_ += regretted;
+    evicted_bytes_ -= regretted;
   }
   peak_demand_ = std::max(peak_demand_, demand + request.bytes);
-  const Size allowed = peak_demand_ + std::max(peak_demand_ / 8, least_headroom) + allowance_;
+  const Size allowed = peak_demand_ + std::max(peak_demand_ / 5, least_headroom) + allowance_;
   lock.unlock();
   if (demand + unused.cached + new_bytes > allowed) release_cached(allowed - std::min(allowed, demand + new_bytes));
 }
@@ -229,8 +231,7 @@ void Pool::release_cached(Size keep) {
     cached -= std::min(cached, slab->storage->size);
     if (slab->use == Slab::Use::unpooled) --dropped_unpooled_;
     const std::lock_guard lock(history_mutex_);
-    if (evicted_.size() == most_evicted_sizes) evicted_.clear();
-    ++evicted_[slab->last_request];
+    evicted_bytes_ += slab->storage->size;
   }
 }
 
@@ -246,8 +247,8 @@ void Pool::release_unpooled() {
 
 void Pool::forget_history() {
   const std::lock_guard lock(history_mutex_);
-  peak_demand_ = allowance_ = 0;
-  evicted_.clear();
+  peak_demand_ = allowance_ = evicted_bytes_ = 0;
+  missed_.clear();
 }
 
 PendingTicks Pool::pending_ticks() {

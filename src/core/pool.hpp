@@ -1,7 +1,7 @@
 // The blocks of one kind of memory on one device, and the steps by which a request is met.
 #pragma once
 
-#include <unordered_map>
+#include <unordered_set>
 
 #include "backend/backend.hpp"
 #include "core/arena.hpp"
@@ -75,10 +75,11 @@ class Pool {
   std::atomic<Size> dropped_unpooled_{0};
   std::atomic<unsigned> lanes_used_{0};  // arenas from here on have never had a slab
 
-  std::mutex history_mutex_;  // guards the three below
+  std::mutex history_mutex_;  // guards the four below
   Size peak_demand_ = 0;
   Size allowance_ = 0;
-  std::unordered_map<Size, Size> evicted_;  // how many blocks were given back, by the size last asked of them
+  Size evicted_bytes_ = 0;
+  std::unordered_set<Size> missed_;  // requests that went to the driver
 
   std::array<Arena, lane_count> arenas_;
 };

@@ -27,13 +27,17 @@ bool check_sizes(Stream& stream, Size from, Size to) {
        " each, overlap; copy through another buffer");
 }
 
-/// Whether `host` is the slice's own place in its home. Fails if it overlaps the slice in any other way.
-bool is_own_home(Slice slice, Range host) {
-  if (slice.home() == host.data()) return true;
+void check_apart_from_home(Slice slice, Range host) {
   if (slice.home() && Range::of(slice.home(), slice.size).touches(host)) {
     fail(Code::overlap, "the ", Bytes{slice.size}, " at ", static_cast<const void*>(host.data()),
          " overlap the import's home at ", static_cast<const void*>(slice.home()), " without being the same place");
   }
+}
+
+/// Whether `host` is the slice's own place in its home. Fails if it overlaps the slice in any other way.
+bool is_own_home(Slice slice, Range host) {
+  if (slice.home() == host.data()) return true;
+  check_apart_from_home(slice, host);
   if (share_bytes(slice, host)) refuse_overlap(slice.size);
   return false;
 }
@@ -127,12 +131,14 @@ Transfer copy(Stream& stream, Slice from, Slice to, Route forced) {
   from.allocation->check_access(false);
   check_writable(to);
   if (from.allocation != to.allocation) {
-    if (from.is_host_memory() && is_own_home(to, Range::of(from.host(), from.size))) {
+    if (from.is_host_memory() && to.home() == from.host()) {
       return counted(stream, synchronise(stream, to, Towards::device, Timing::finished, forced));
     }
-    if (to.is_host_memory() && is_own_home(from, Range::of(to.host(), to.size))) {
+    if (to.is_host_memory() && from.home() == to.host()) {
       return counted(stream, synchronise(stream, from, Towards::home, Timing::finished, forced));
     }
+    if (from.is_host_memory()) check_apart_from_home(to, Range::of(from.host(), from.size));
+    if (to.is_host_memory()) check_apart_from_home(from, Range::of(to.host(), to.size));
   }
   if (share_bytes(from, to)) refuse_overlap(to.size);
   Device& device = stream.device();

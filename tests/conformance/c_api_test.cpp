@@ -21,7 +21,8 @@ TEST_F(CApi, NullPointersAreNamed) {
   EXPECT_STATUS(invalid_argument, mfy_device_open("host", nullptr), "null");
   EXPECT_STATUS(invalid_argument, mfy_allocate(nullptr, 1, 1, nullptr, &made), "the device is null");
   EXPECT_STATUS(invalid_argument, mfy_allocate(c_device, 1, 1, nullptr, nullptr), "null");
-  EXPECT_STATUS(invalid_argument, mfy_upload(nullptr, host.data(), 30, c_buffer, nullptr, nullptr), "the stream is null");
+  EXPECT_STATUS(invalid_argument, mfy_upload(nullptr, host.data(), 30, c_buffer, nullptr, nullptr),
+                "the stream is null");
   EXPECT_STATUS(invalid_argument, mfy_download(c_stream, c_buffer, nullptr, 30, nullptr, nullptr), "null");
   EXPECT_STATUS(invalid_argument, mfy_fill(c_stream, c_buffer, nullptr, 1), "null");
   EXPECT_STATUS(invalid_argument, mfy_map(c_stream, c_buffer, MFY_MAP_READ, nullptr, nullptr), "null");

@@ -19,7 +19,8 @@ class Copies : public EveryDevice {
   /// Runs `copy` on a forced route, and returns whether that could carry it. It must, wherever the manual says so.
   template <class Copy>
   bool forced(mf::Route route, mf::Memory from, mf::Memory to, Copy&& copy) const {
-    const bool must_run = route == mf::Route::none || (route == mf::Route::direct && cpu_reaches(from) && cpu_reaches(to)) ||
+    const bool must_run = route == mf::Route::none ||
+                          (route == mf::Route::direct && cpu_reaches(from) && cpu_reaches(to)) ||
                           (route == mf::Route::driver && !(is_host(from) && is_host(to))) ||
                           (route == mf::Route::staged && is_host(from) != is_host(to));
     try {
@@ -55,7 +56,8 @@ TEST_F(Copies, HostRangesRoundTripOnEveryRouteAtOddSizesAndOffsets) {
         SCOPED_TRACE(testing::Message() << size << " bytes, memory " << static_cast<int>(memory) << ", " << route);
         stream.fill(whole.first(3 + std::min(size, page)), margin);
         stream.fill(whole.last(5 + std::min(size, page)), margin);
-        if (!forced(route, mf::Memory::borrowed, memory, [&](auto how) { return stream.copy(data, part, how); })) continue;
+        if (!forced(route, mf::Memory::borrowed, memory, [&](auto how) { return stream.copy(data, part, how); }))
+          continue;
         ASSERT_TRUE(same_bytes(download(stream, whole), expected));
         Bytes back(expected.size(), margin);
         forced(route, memory, mf::Memory::borrowed,
@@ -86,7 +88,8 @@ TEST_F(Copies, BuffersOfEveryKindCopyToEachOtherOnEveryRoute) {
         for (const mf::Route route : routes) {
           SCOPED_TRACE(testing::Message() << static_cast<int>(from) << " to " << static_cast<int>(to) << ", " << route);
           stream.copy(blank, target);
-          const bool ran = forced(route, from, to, [&](auto how) { return stream.copy(source, target.slice(5, size), how); });
+          const bool ran =
+              forced(route, from, to, [&](auto how) { return stream.copy(source, target.slice(5, size), how); });
           ASSERT_TRUE(same_bytes(download(stream, target), ran ? expected : blank));
         }
       }
@@ -98,7 +101,8 @@ TEST_F(Copies, EachCopyIsReportedAndCounted) {
   const Bytes data = random_bytes(2 * mib);
   const auto buffer = device.allocate<Byte>(data.size());
   const mf::Transfer moved = stream.copy(data, buffer);
-  const bool is_discrete = !info.direct_access && info.kind != mf::DeviceKind::cpu && info.kind != mf::DeviceKind::integrated_gpu;
+  const bool is_discrete =
+      !info.direct_access && info.kind != mf::DeviceKind::cpu && info.kind != mf::DeviceKind::integrated_gpu;
   if (info.direct_access || is_discrete) {
     EXPECT_EQ(moved.route, is_discrete ? mf::Route::staged : mf::Route::direct);
   }
@@ -110,7 +114,8 @@ TEST_F(Copies, EachCopyIsReportedAndCounted) {
 TEST_F(Copies, ZeroLengthSucceedsEverywhere) {
   const auto buffer = device.allocate<int>(4);
   std::vector<int> none;
-  for (const mf::Buffer<int>& empty : {mf::Buffer<int>(), buffer.last(0), device.allocate<int>(0), device.borrow(none)}) {
+  for (const mf::Buffer<int>& empty :
+       {mf::Buffer<int>(), buffer.last(0), device.allocate<int>(0), device.borrow(none)}) {
     EXPECT_EQ(stream.copy(none, empty).route, mf::Route::none);
     EXPECT_EQ(stream.copy(empty, none).bytes, 0U);
     EXPECT_EQ(stream.copy(empty, empty).route, mf::Route::none);
@@ -216,13 +221,13 @@ TEST_F(Copies, HugeOffsetsPassTwoAndFourGibibytes) {
   const std::size_t size = 4 * gib + page;
   const std::array marked{0UL, 2 * gib - 1, 2 * gib, 4 * gib - 1, 4 * gib, size - 1};
   const MappedPages host(size);
+  madvise(host.data(), size, MADV_HUGEPAGE);
   for (std::size_t i = 0; i < marked.size(); ++i) host.data()[marked[i]] = static_cast<Byte>(i + 1);
   const auto buffer = device.allocate<Byte>(size);
   EXPECT_EQ(stream.copy(host.span(), buffer).bytes, size);
   EXPECT_EQ(download(stream, buffer.slice(2 * gib - 2, 4)), (Bytes{0, 2, 3, 0}));
   EXPECT_EQ(download(stream, buffer.slice(4 * gib - 2, 4)), (Bytes{0, 4, 5, 0}));
   for (const std::size_t at : marked) host.data()[at] = margin;
-  madvise(host.data(), size, MADV_HUGEPAGE);
   stream.copy(buffer, host.span());
   for (std::size_t i = 0; i < marked.size(); ++i) EXPECT_EQ(std::exchange(host.data()[marked[i]], 0), i + 1);
   EXPECT_TRUE(all_bytes_are(host.span(), 0));

@@ -13,7 +13,8 @@ class Fills : public EveryDevice {
     const auto part = whole.slice(offset, count * element.size());
     ASSERT_EQ(mfy_fill(stream.c_handle(), part.c_handle(), passing.data(), passing.size()), MFY_OK) << mfy_last_error();
     std::ranges::fill(passing, 0);
-    for (std::size_t i = 0; i < count; ++i) std::memcpy(&expected[offset + i * element.size()], element.data(), element.size());
+    for (std::size_t i = 0; i < count; ++i)
+      std::memcpy(&expected[offset + i * element.size()], element.data(), element.size());
     EXPECT_TRUE(same_bytes(download(stream, whole), expected));
   }
 };

@@ -76,7 +76,8 @@ TEST_F(Streams, TimedEventsMeasureTheWorkBetweenThem) {
   EXPECT_GT(elapsed, 0ns);
   EXPECT_LE(elapsed, std::chrono::steady_clock::now() - before);
   EXPECT_FAILS(invalid_argument, stream.record().elapsed_since(start), "timed");
-  EXPECT_FAILS(invalid_argument, mf::Device::open("sim:1").stream().record({.timed = true}).elapsed_since(start), "one device");
+  EXPECT_FAILS(invalid_argument, mf::Device::open("sim:1").stream().record({.timed = true}).elapsed_since(start),
+               "one device");
 }
 
 TEST_F(Streams, WorkStillRunsAfterItsStreamAndBuffersAreDropped) {

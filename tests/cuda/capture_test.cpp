@@ -97,10 +97,12 @@ TEST_F(GraphCapture, DoesNotStopOtherStreamsOverMemoryThatItsStreamLastUsed) {
   capture(own_stream, CU_STREAM_CAPTURE_MODE_GLOBAL, [&] {
     dropped_meanwhile = {};
     EXPECT_EQ(download(stream, upload(stream, words)), words);
-    stream.copy(words, reused);
-    EXPECT_EQ(download(stream, reused), words);
+    // Its first use elsewhere must follow the earlier owner's work, and no event can be recorded there now.
+    EXPECT_FAILS(misuse, stream.copy(words, reused), "graph capture");
     device.trim();
   });
+  stream.copy(words, reused);
+  EXPECT_EQ(download(stream, reused), words);
   adopted.sync();
 }
 

@@ -131,9 +131,9 @@ TEST_F(CudaDriver, AStickyFaultIsReportedByEveryLaterCall) {
 }
 
 TEST_F(CudaDriver, AnyOneRefusedCallLeaksNothing) {
-  for (const char* call : {"cuDevicePrimaryCtxRetain", "cuStreamCreate", "cuMemAlloc", "cuMemAllocManaged", "cuEventCreate",
-                           "cuEventRecord", "cuMemsetD8Async", "cuMemcpyHtoDAsync", "cuMemcpyDtoHAsync",
-                           "cuMemcpyDtoDAsync", "cuMemHostRegister"}) {
+  for (const char* call : {"cuDevicePrimaryCtxRetain", "cuStreamCreate", "cuMemAlloc", "cuMemAllocManaged",
+                           "cuEventCreate", "cuEventRecord", "cuMemsetD8Async", "cuMemcpyHtoDAsync",
+                           "cuMemcpyDtoHAsync", "cuMemcpyDtoDAsync", "cuMemHostRegister"}) {
     SCOPED_TRACE(call);
     cuda_double_fail(call, CUDA_ERROR_UNKNOWN, 0, cuda_double_forever);
     {

@@ -65,7 +65,10 @@ const EntryPoint* find_entry_point(std::string_view wanted) {
     #name, abi(version, name), {} \
   }
 #define TWO_ABIS(name, first, second) {#name, abi(first, name), abi(second, name##_v2)}
-#define REPLACED(name, first, second) {#name, abi(first, obsolete_##name), abi(second, name##_v2)}
+#define REPLACED(name, first, second)                          \
+  {                                                            \
+    #name, abi(first, obsolete_##name), abi(second, name##_v2) \
+  }
   static const EntryPoint entry_points[] = {
       ONLY_ABI(cuCtxEnablePeerAccess, 4000),
       ONLY_ABI(cuCtxGetCurrent, 4000),

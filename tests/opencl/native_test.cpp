@@ -170,7 +170,11 @@ TEST_F(NativeOpencl, AdoptedObjectsWorkAndAreLeftAsTheyWere) {
     EXPECT_EQ(download(theirs, ours), Words(n, 7));
   }
   EXPECT_EQ(read(own_queue.get(), {memory.get(), n - 1}), 8U);
-  EXPECT_EQ(ask<cl_uint>(clGetMemObjectInfo, memory.get(), CL_MEM_REFERENCE_COUNT), 1U);
+  // Rusticl 22.3 counts a finished command's reference until its queue's thread has moved on.
+  const auto references = [&] { return ask<cl_uint>(clGetMemObjectInfo, memory.get(), CL_MEM_REFERENCE_COUNT); };
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(5);
+  while (references() > 1 && std::chrono::steady_clock::now() < deadline) sched_yield();
+  EXPECT_EQ(references(), 1U);
 }
 
 TEST_F(NativeOpencl, OwnersAreReleasedAfterTheWorkOrAtDetach) {

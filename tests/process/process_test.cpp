@@ -18,8 +18,11 @@ class Process : public testing::Test {
   }
 };
 
+// Only the CUDA double may speak, to list what is left. It would add its count of violations, which must be none.
+constexpr const char* silence = "^(CUDA driver double: left at exit: [^\n]*context retains: [0-9]+\n)?$";
+
 #define EXPECT_SILENT_EXIT(...) \
-  EXPECT_EXIT(((__VA_ARGS__)(), std::exit(testing::Test::HasFailure() ? 1 : 0)), testing::ExitedWithCode(0), "^$")
+  EXPECT_EXIT(((__VA_ARGS__)(), std::exit(testing::Test::HasFailure() ? 1 : 0)), testing::ExitedWithCode(0), silence)
 
 bool has_thread_named(std::string_view wanted) {
   return std::ranges::any_of(std::filesystem::directory_iterator("/proc/self/task"), [&](const auto& task) {

@@ -15,7 +15,8 @@ void expect_exact(Copy&& copy, std::size_t size, std::size_t from, std::size_t t
   Bytes expected(to + size + 64);
   Bytes target = expected;
   std::copy_n(source.data() + from, size, expected.data() + to);
-  copy(reinterpret_cast<std::byte*>(target.data() + to), reinterpret_cast<const std::byte*>(source.data() + from), size);
+  copy(reinterpret_cast<std::byte*>(target.data() + to), reinterpret_cast<const std::byte*>(source.data() + from),
+       size);
   EXPECT_TRUE(same_bytes(target, expected)) << size << " bytes from +" << from << " to +" << to;
 }
 

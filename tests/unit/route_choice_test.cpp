@@ -16,7 +16,9 @@ const mfy::Description integrated =
 const mfy::Description cpu =
     mfy::opencl::describe({.is_cpu = true, .unified_memory = true, .fine_grained_svm = true, .native_kernels = true});
 
-Route route(const mfy::Description& device, const mfy::CopyFacts& copy) { return mfy::choose_route(device, copy).route; }
+Route route(const mfy::Description& device, const mfy::CopyFacts& copy) {
+  return mfy::choose_route(device, copy).route;
+}
 
 }  // namespace
 

@@ -31,9 +31,11 @@ void load() {
     fail(Code::not_found, "the OpenCL loader did not open (", loader.error(),
          "); install it (Debian, Ubuntu: ocl-icd-libopencl1) and a driver: your GPU vendor's, or pocl-opencl-icd");
   }
-#define MFY_FIND(name)                                                                                            \
-  if (!loader.find(#name, cl.name)) fail(Code::not_found, "the OpenCL loader lacks " #name "; it must be 1.2 or " \
-                                                                                           "later");
+#define MFY_FIND(name)                                     \
+  if (!loader.find(#name, cl.name))                        \
+    fail(Code::not_found, "the OpenCL loader lacks " #name \
+                          "; it must be 1.2 or "           \
+                          "later");
   MFY_OPENCL_1_2_FUNCTIONS(MFY_FIND)
 #undef MFY_FIND
   loader.find("clSVMAlloc", cl.clSVMAlloc);

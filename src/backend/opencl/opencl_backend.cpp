@@ -52,8 +52,8 @@ Found examine(cl_device_id device) {
 
   Description description = describe(traits);
   description.model = ask<std::string>(device, CL_DEVICE_NAME);
-  description.driver = text(name_of(ask<cl_platform_id>(device, CL_DEVICE_PLATFORM)),
-                            " ", ask<std::string>(device, CL_DRIVER_VERSION));
+  description.driver =
+      text(name_of(ask<cl_platform_id>(device, CL_DEVICE_PLATFORM)), " ", ask<std::string>(device, CL_DRIVER_VERSION));
   return {device, traits, std::move(description)};
 }
 

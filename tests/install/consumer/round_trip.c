@@ -11,7 +11,8 @@ int main(void) {
   mfy_buffer part;
   const bool failed = mfy_device_open(NULL, &device) || mfy_stream_create(device, &stream) ||
                       mfy_allocate(device, sizeof sent / 3, 3, NULL, &whole) ||
-                      mfy_upload(stream, sent, sizeof sent, whole, NULL, NULL) || mfy_buffer_slice(whole, 11, 10, &part) ||
+                      mfy_upload(stream, sent, sizeof sent, whole, NULL, NULL) ||
+                      mfy_buffer_slice(whole, 11, 10, &part) ||
                       mfy_download(stream, part, back, sizeof back, NULL, NULL);
   if (failed) fprintf(stderr, "%s\n", mfy_last_error());
   mfy_buffer_release(whole);

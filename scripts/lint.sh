@@ -1,0 +1,39 @@
+#!/usr/bin/env bash
+# Runs the linters. clang-tidy needs a configured build/.
+# Usage: lint.sh [FILE...], by default on every tracked file
+set -euo pipefail
+cd "$(dirname "$0")/.."
+jobs=$(nproc)
+if (($# > 0)); then files=("$@"); else mapfile -t files < <(git ls-files); fi
+
+matching() { printf '%s\n' "${files[@]}" | grep -E "$1" || true; }
+
+echo "== clang-format"
+matching '\.(c|h|cpp|hpp|cu|cl)$' | xargs -r clang-format-22 --dry-run --Werror
+
+echo "== shellcheck"
+matching '\.sh$|^dev$|^\.ci/run$' | xargs -r shellcheck --external-sources
+
+echo "== layers"
+scripts/check_layers.sh
+
+echo "== each public header alone"
+cuda=$(sed -n 's/^MEMFERRY_CUDA_INCLUDE_DIR:PATH=//p' build/CMakeCache.txt)
+matching '^include/.*\.(h|hpp)$' | while read -r header; do
+  if [[ $header == */cuda.* && ! -d $cuda ]]; then continue; fi
+  flags="-fsyntax-only -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Werror -Iinclude -isystem $cuda"
+  if [[ $header == *.h ]]; then
+    for compiler in gcc clang-22; do echo "$compiler -std=c11 $flags -include $header -xc /dev/null"; done
+  fi
+  for compiler in g++ clang++-22; do echo "$compiler -std=c++20 $flags -include $header -xc++ /dev/null"; done
+done | xargs -r -P "$jobs" -L 1 env
+
+echo "== clang-tidy"
+# Clang cannot read GCC's precompiled headers.
+mkdir -p build/lint
+sed -E 's/ -Winvalid-pch -include [^ ]*cmake_pch\.hx*//' build/compile_commands.json >build/lint/compile_commands.json
+# Only what the build compiles has flags. The analyzer's default depth would take five times as long.
+matching '\.(c|cpp)$' | while read -r source; do
+  if grep -qF "\"file\": \"$PWD/$source\"" build/compile_commands.json; then echo "$source"; fi
+done | xargs -r -P "$jobs" -n 4 clang-tidy-22 --quiet -p build/lint --extra-arg=-Wno-unknown-warning-option \
+  --extra-arg=-Xclang --extra-arg=-analyzer-config --extra-arg=-Xclang --extra-arg=max-nodes=10000
