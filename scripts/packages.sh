@@ -5,7 +5,7 @@
 build_packages=(g++ cmake ninja-build opencl-c-headers libcli11-dev nlohmann-json3-dev)
 opencl_packages=(ocl-icd-libopencl1 pocl-opencl-icd)
 test_packages=("${build_packages[@]}" "${opencl_packages[@]}" mesa-opencl-icd oclgrind ocl-icd-opencl-dev libgtest-dev
-  libclblast-dev pkg-config util-linux)
+  libclblast-dev pkg-config util-linux python3-dev python3-venv)
 lint_packages=(clang-22 clang-format-22 clang-tidy-22 shellcheck git)
 
 # On systems without dpkg, a package is recognised by a program or a file of its own, if it has a telling one.
