@@ -11,6 +11,20 @@ add_library(memferry_internals OBJECT
   core/stream.cpp core/timeline.cpp
   transfer/copy.cpp transfer/end.cpp transfer/fill.cpp transfer/mapping.cpp transfer/move.cpp transfer/ring.cpp
   transfer/route_choice.cpp)
+# Tensors, strided copies and batches.
+if(TARGET memferry_cuda_headers AND MEMFERRY_NVCC)
+  set(nvcc ${MEMFERRY_NVCC})
+endif()
+set(embed ${PROJECT_SOURCE_DIR}/cmake/embed_kernels.cmake)
+add_custom_command(OUTPUT rearrange.cpp DEPENDS transfer/rearrange.h ${embed} VERBATIM
+  COMMAND ${CMAKE_COMMAND} -DSOURCE=${CMAKE_CURRENT_SOURCE_DIR}/transfer/rearrange.h -DOUTPUT=rearrange.cpp
+          -DNVCC=${nvcc} -P ${embed})
+target_sources(memferry_internals PRIVATE
+  base/cpu_scatter.cpp base/plane_loops.cpp base/strides.cpp core/dlpack.cpp core/dtype.cpp core/layout.cpp
+  core/tensor.cpp transfer/batch_copy.cpp transfer/binding.cpp transfer/device_kernels.cpp transfer/operand.cpp
+  transfer/overlap.cpp transfer/scattered_choice.cpp transfer/scattered_move.cpp transfer/scattered_pieces.cpp
+  transfer/scattered_strides.cpp transfer/strided_copy.cpp ${CMAKE_CURRENT_BINARY_DIR}/rearrange.cpp)
+
 target_include_directories(memferry_internals PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(memferry_internals PUBLIC Threads::Threads ${CMAKE_DL_LIBS} PRIVATE memferry_warnings)
 
@@ -25,7 +39,7 @@ endif()
 if(TARGET memferry_cuda_headers)
   target_sources(memferry_internals PRIVATE
     backend/cuda/cuda_api.cpp backend/cuda/cuda_backend.cpp backend/cuda/cuda_context.cpp backend/cuda/cuda_memory.cpp
-    backend/cuda/cuda_program.cpp backend/cuda/cuda_queue.cpp)
+    backend/cuda/cuda_boxes.cpp backend/cuda/cuda_program.cpp backend/cuda/cuda_queue.cpp)
   target_link_libraries(memferry_internals PRIVATE memferry_cuda_headers)
   set_property(SOURCE backend/left_out.cpp APPEND PROPERTY COMPILE_DEFINITIONS MEMFERRY_WITH_CUDA)
 endif()
@@ -33,6 +47,7 @@ endif()
 add_library(memferry SHARED
   api/boundary.cpp api/buffer.cpp api/copy.cpp api/device.cpp api/host_memory.cpp api/kernel.cpp api/limits.cpp api/native.cpp
   api/scratch.cpp api/sim.cpp api/status.cpp api/stream.cpp)
+target_sources(memferry PRIVATE api/batch.cpp api/layout.cpp api/tensor.cpp)
 add_library(memferry::memferry ALIAS memferry)
 target_include_directories(memferry PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)

@@ -47,6 +47,11 @@ class Device : public detail::Handle<Device, mfy_device, mfy_device_retain, mfy_
     return detail::allocate<T>(mfy_allocate, c_handle(), count, options);
   }
 
+  /// A Tensor over a new Buffer.
+  [[nodiscard]] Tensor allocate(const Layout& layout, Memory memory = Memory::device) const {
+    return {allocate<std::byte>(layout.storage_bytes(), memory), layout};
+  }
+
   /// Page-locks `range` while a handle lives, so that copies on it are fast and asynchronous. Pins may nest and
   /// overlap. A registration stays whole until the last pin that touches it is gone, and the memory under it must stay
   /// mapped that long. Where the system will not lock, the Buffer works as a borrowed one and find_pinned says why.
@@ -93,12 +98,7 @@ class Device : public detail::Handle<Device, mfy_device, mfy_device_retain, mfy_
   /// the home alone while queued work uses the import. Dropping does not fetch.
   template <LastingHostRange R>
   [[nodiscard]] Buffer<ElementOf<R>> import_host(R&& home, ImportOptions options = {}) const {
-    auto c = detail::sized<mfy_import_options>();
-    c.sharing = static_cast<mfy_sharing>(options.sharing);
-    c.pin_home = static_cast<mfy_pin_home>(options.pin_home);
-    c.skip_upload = options.skip_upload;
-    c.assume_shared = options.assume_shared;
-    return attach(mfy_import_host, home, c, std::move(options.owner));
+    return attach(mfy_import_host, home, detail::to_c(options), std::move(options.owner));
   }
   template <LastingHostRange R, class Owner>
   [[nodiscard]] Buffer<ElementOf<R>> import_host(R&& home, std::shared_ptr<Owner> owner) const {

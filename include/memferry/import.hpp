@@ -47,6 +47,16 @@ struct Refusal {
 
 namespace detail {
 
+/// All but the owner and read_only.
+inline mfy_import_options to_c(const ImportOptions& options) {
+  auto c = sized<mfy_import_options>();
+  c.sharing = static_cast<mfy_sharing>(options.sharing);
+  c.pin_home = static_cast<mfy_pin_home>(options.pin_home);
+  c.skip_upload = options.skip_upload;
+  c.assume_shared = options.assume_shared;
+  return c;
+}
+
 inline std::optional<Refusal> from_c(const mfy_refusal& c) {
   if (c.reason == MFY_REFUSAL_NONE) return std::nullopt;
   return Refusal{static_cast<RefusalReason>(c.reason), c.needed, c.actual, c.message};

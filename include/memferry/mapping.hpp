@@ -40,6 +40,8 @@ class [[nodiscard]] Mapping {
 
  private:
   friend class Stream;
+  template <Element U>
+  friend class TensorMapping;
   Mapping(mfy_stream* stream, mfy_buffer buffer, mfy_map_mode mode) {
     void* data = nullptr;
     detail::check(mfy_map(stream, buffer, mode, &mapping_, &data));

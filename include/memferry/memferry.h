@@ -2,11 +2,13 @@
 #ifndef MEMFERRY_MEMFERRY_H
 #define MEMFERRY_MEMFERRY_H
 
+#include <memferry/c/batch.h>
 #include <memferry/c/buffer.h>
 #include <memferry/c/copy.h>
 #include <memferry/c/device.h>
 #include <memferry/c/import.h>
 #include <memferry/c/kernel.h>
+#include <memferry/c/layout.h>
 #include <memferry/c/limits.h>
 #include <memferry/c/map.h>
 #include <memferry/c/native.h>
@@ -14,5 +16,6 @@
 #include <memferry/c/scratch.h>
 #include <memferry/c/status.h>
 #include <memferry/c/stream.h>
+#include <memferry/c/tensor.h>
 
 #endif

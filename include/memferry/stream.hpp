@@ -4,9 +4,11 @@
 #include <memferry/c/import.h>
 #include <memferry/c/native.h>
 
+#include <memferry/batch.hpp>
 #include <memferry/event.hpp>
+#include <memferry/import.hpp>
 #include <memferry/kernel.hpp>
-#include <memferry/mapping.hpp>
+#include <memferry/tensor.hpp>
 #include <memferry/transfer.hpp>
 
 namespace memferry {
@@ -45,6 +47,11 @@ class Stream : public detail::Handle<Stream, mfy_stream, mfy_stream_retain, mfy_
     return detail::allocate<T>(mfy_stream_allocate, c_handle(), count, options);
   }
 
+  /// A Tensor over a new Buffer.
+  [[nodiscard]] Tensor allocate(const Layout& layout, Memory memory = Memory::device) const {
+    return {allocate<std::byte>(layout.storage_bytes(), memory), layout};
+  }
+
   /// Returns when the source has been read: it may then be changed or freed.
   template <HostRange R, Element T>
     requires(SameElement<ElementOf<R>, T> && !std::is_const_v<T>)
@@ -65,6 +72,56 @@ class Stream : public detail::Handle<Stream, mfy_stream, mfy_stream_retain, mfy_
     requires(SameElement<S, T> && !std::is_const_v<T>)
   Transfer copy(const Buffer<S>& source, const Buffer<T>& destination, CopyOptions options = {}) const {
     return run_copy(options, mfy_copy, source.c_handle(), destination.c_handle());
+  }
+
+  /// Copies between layouts of one shape and type, and waits as the copy of that direction does. Only the destination's
+  /// elements are written. They must not overlap each other or the source's.
+  Transfer copy(const Tensor& source, const Tensor& destination, CopyOptions options = {}) const {
+    return run_copy(options, mfy_tensor_copy, source.c_handle(), destination.c_handle());
+  }
+  template <Element T>
+  Transfer copy(const HostTensor<T>& source, const Tensor& destination, CopyOptions options = {}) const {
+    return run_copy(options, mfy_tensor_upload, source.span().data(), source.span().size_bytes(),
+                    source.layout().c_handle(), destination.c_handle());
+  }
+  template <Element T>
+    requires(!std::is_const_v<T>)
+  Transfer copy(const Tensor& source, const HostTensor<T>& destination, CopyOptions options = {}) const {
+    return run_copy(options, mfy_tensor_download, source.c_handle(), destination.span().data(),
+                    destination.span().size_bytes(), destination.layout().c_handle());
+  }
+  /// A host range counts as dense and row-major.
+  template <HostRange R>
+  Transfer copy(R&& source, const Tensor& destination, CopyOptions options = {}) const {
+    detail::check_element<ElementOf<R>>(destination.dtype());
+    return run_copy(options, mfy_tensor_upload, std::ranges::data(source), detail::bytes_in(source), nullptr,
+                    destination.c_handle());
+  }
+  template <LastingHostRange R>
+    requires(!std::is_const_v<ElementOf<R>>)
+  Transfer copy(const Tensor& source, R&& destination, CopyOptions options = {}) const {
+    detail::check_element<ElementOf<R>>(source.dtype());
+    return run_copy(options, mfy_tensor_download, source.c_handle(), std::ranges::data(destination),
+                    detail::bytes_in(destination), nullptr);
+  }
+
+  /// Copies many pieces between a host range and a Buffer, or two Buffers, and waits as the copy of that direction
+  /// does. The list has been consumed on return. Pieces that are written must not overlap each other or any that is
+  /// read.
+  template <class Source, class Destination>
+    requires detail::Copyable<Source, Destination>
+  Transfer copy_pieces(Source&& source, Destination&& destination, std::span<const Piece> pieces,
+                       CopyOptions options = {}) const {
+    const mfy_pieces c{pieces.data(), pieces.size(), sizeof(detail::SideElement<Source>)};
+    return run_batch(options, mfy_upload_pieces, mfy_download_pieces, mfy_copy_pieces, source, destination, c);
+  }
+  /// The same for equal blocks.
+  template <class Source, class Destination>
+    requires detail::Copyable<Source, Destination>
+  Transfer copy_blocks(Source&& source, Destination&& destination, const Blocks& blocks,
+                       CopyOptions options = {}) const {
+    const mfy_blocks c = detail::to_c(blocks, sizeof(detail::SideElement<Source>));
+    return run_batch(options, mfy_upload_blocks, mfy_download_blocks, mfy_copy_blocks, source, destination, &c);
   }
 
   /// Is queued.
@@ -89,6 +146,41 @@ class Stream : public detail::Handle<Stream, mfy_stream, mfy_stream_retain, mfy_
   Mapping<T> map_overwrite(const Buffer<T>& buffer) const {
     return {c_handle(), buffer.c_handle(), MFY_MAP_OVERWRITE};
   }
+
+  /// The same three for a Tensor, whose gaps keep their contents.
+  template <Element T>
+  TensorMapping<T> map(const Tensor& tensor) const {
+    return {c_handle(), tensor, std::is_const_v<T> ? MFY_MAP_READ : MFY_MAP_READ_WRITE};
+  }
+  template <Element T>
+  TensorMapping<const T> map_read(const Tensor& tensor) const {
+    return {c_handle(), tensor, MFY_MAP_READ};
+  }
+  template <Element T>
+    requires(!std::is_const_v<T>)
+  TensorMapping<T> map_overwrite(const Tensor& tensor) const {
+    return {c_handle(), tensor, MFY_MAP_OVERWRITE};
+  }
+
+  /// Makes an import of `home` the storage of the Tensor and of all its views, and always publishes it. `home` must
+  /// hold the padded size. Queued work keeps the old storage; if that is an import with no owner and no other handle,
+  /// this waits for that work, so that its memory may be freed.
+  template <LastingHostRange R>
+  Transfer bind(const Tensor& tensor, R&& home, ImportOptions options = {}) const {
+    detail::check_element<ElementOf<R>>(tensor.dtype());
+    mfy_import_options c = detail::to_c(options);
+    c.read_only = std::is_const_v<ElementOf<R>>;
+    mfy_transfer moved;
+    detail::with_owner(std::move(options.owner), [&](mfy_owner owner) {
+      c.owner = owner;
+      return mfy_tensor_bind(c_handle(), tensor.c_handle(), std::ranges::data(home), detail::bytes_in(home), &c,
+                             &moved);
+    });
+    return detail::from_c(moved);
+  }
+  /// Of a bound Tensor's whole storage.
+  Transfer publish(const Tensor& tensor) const { return publish(tensor.buffer<const std::byte>()); }
+  Transfer fetch(const Tensor& tensor) const { return fetch(tensor.buffer()); }
 
   /// Is queued: host writes to an import, or to a slice of one, become visible to the device.
   template <Element T>
@@ -165,7 +257,7 @@ class Stream : public detail::Handle<Stream, mfy_stream, mfy_stream_retain, mfy_
   Transfer run(Function function, Arguments... arguments) const {
     mfy_transfer moved;
     detail::check(function(c_handle(), arguments..., &moved));
-    return {static_cast<Route>(moved.route), moved.reason, moved.bytes};
+    return detail::from_c(moved);
   }
 
   template <class Function, class... Arguments>
@@ -173,6 +265,18 @@ class Stream : public detail::Handle<Stream, mfy_stream, mfy_stream_retain, mfy_
     auto c = detail::sized<mfy_copy_options>();
     c.route = static_cast<mfy_route>(options.route);
     return run(function, arguments..., options.route == Route::none ? nullptr : &c);
+  }
+
+  template <class Upload, class Download, class Copy, class Source, class Destination, class List>
+  Transfer run_batch(CopyOptions options, [[maybe_unused]] Upload upload, [[maybe_unused]] Download download,
+                     [[maybe_unused]] Copy between, Source& from, Destination& to, List list) const {
+    if constexpr (HostRange<Source&>) {
+      return run_copy(options, upload, std::ranges::data(from), detail::bytes_in(from), to.c_handle(), list);
+    } else if constexpr (HostRange<Destination&>) {
+      return run_copy(options, download, from.c_handle(), std::ranges::data(to), detail::bytes_in(to), list);
+    } else {
+      return run_copy(options, between, from.c_handle(), to.c_handle(), list);
+    }
   }
 };
 

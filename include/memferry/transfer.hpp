@@ -30,4 +30,8 @@ struct CopyOptions {
   Route route = Route::none;
 };
 
+namespace detail {
+inline Transfer from_c(const mfy_transfer& c) { return {static_cast<Route>(c.route), c.reason, c.bytes}; }
+}  // namespace detail
+
 }  // namespace memferry

@@ -10,6 +10,24 @@ namespace {
 
 }  // namespace
 
+void Queue::copy_between(CopyEnd from, CopyEnd to, Size bytes) {
+  if (!from.place.storage) return write(from.host, to.place, bytes);
+  to.place.storage ? copy(from.place, to.place, bytes) : read(from.place, to.host, bytes);
+}
+
+void Queue::copy_box(CopyEnd from, CopyEnd to, const Box& box) {
+  const Strides rows = box.strides();
+  for (Size row = 0; row < rows.runs(); ++row) {
+    const std::array offset = rows.offset_at(row);
+    copy_between(from + offset[source], to + offset[destination], box.width);
+  }
+}
+
+void Queue::copy_pieces(CopyEnd from, CopyEnd to, const Pieces& pieces, bool /*is_locked*/) {
+  for (const Piece& piece : pieces)
+    copy_between(from + piece.offset[source], to + piece.offset[destination], piece.bytes);
+}
+
 std::byte* Queue::map(Place, Size, MapMode) { lacks("mapping call"); }
 void Queue::unmap(Place, std::byte*) { lacks("mapping call"); }
 void Queue::launch(Program&, const Grid&, std::span<const LaunchArgument>) { lacks("compiled kernels"); }

@@ -9,6 +9,7 @@
 #include <span>
 #include <vector>
 
+#include "backend/box.hpp"
 #include "backend/description.hpp"
 #include "backend/program.hpp"
 #include "backend/storage.hpp"
@@ -45,6 +46,11 @@ class Queue {
   virtual void read(Place from, std::byte* to, Size bytes) = 0;
   /// One of the two may belong to a peer.
   virtual void copy(Place from, Place to, Size bytes) = 0;
+  /// At least one end is a place. The defaults queue a plain copy for each row or piece.
+  virtual void copy_box(CopyEnd from, CopyEnd to, const Box& box);
+  /// `is_locked`: a host end lies in one registration. The pieces may run in any order.
+  virtual void copy_pieces(CopyEnd from, CopyEnd to, const Pieces& pieces, bool is_locked);
+  void copy_between(CopyEnd from, CopyEnd to, Size bytes);
   /// The pattern's size divides both the place's alignment and `bytes`.
   virtual void fill(Place to, Size bytes, std::span<const std::byte> pattern) = 0;
   /// The bytes are at the result once the queue has got this far. Needs Description::driver_maps.

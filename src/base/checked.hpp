@@ -38,6 +38,10 @@ constexpr Size round_up(Size value, Size step) { return (value + step - 1) & ~(s
 constexpr Size round_down(Size value, Size step) { return value & ~(step - 1); }
 constexpr Size divide_up(Size value, Size divisor) { return value / divisor + (value % divisor != 0 ? 1 : 0); }
 
+constexpr Size magnitude(std::int64_t value) {
+  return value < 0 ? 0 - static_cast<Size>(value) : static_cast<Size>(value);
+}
+
 /// The largest power of two that divides `value`, which is not zero.
 constexpr Size alignment_of(Size value) { return value & (~value + 1); }
 

@@ -10,8 +10,8 @@
 namespace mfy {
 namespace {
 
-// With a 32 MiB last-level cache, cached stores win up to 8 MiB and streaming stores from 16 MiB.
-constexpr Size streaming_from = 12 * mib;
+// Streaming stores end in a fence, which costs as much as copying half of this.
+constexpr Size smallest_streamed_run = 2 * kib;
 // Enough pieces for a worker that wakes late to still find some.
 constexpr Size pieces_wanted = 16;
 constexpr Size smallest_piece = 128 * kib;
@@ -34,8 +34,15 @@ void fill_serially(std::byte* to, Size bytes, std::span<const std::byte> pattern
 
 }  // namespace
 
+CopyFunction run_copier(Size bytes, bool streams) {
+  static constexpr CopyFunction plain = [](std::byte* to, const std::byte* from, Size count) {
+    std::memcpy(to, from, count);
+  };
+  return streams && bytes >= smallest_streamed_run ? streaming_loops().front().copy : plain;
+}
+
 void cpu_copy_large(std::byte* to, const std::byte* from, Size bytes, Size whole) {
-  const auto copy = whole >= streaming_from ? streaming_loops().front().copy : streaming_loops().back().copy;
+  const auto copy = run_copier(bytes, whole >= streaming_from);
   // Pieces end on the destination's huge-page boundaries, so that two threads never fault in the same page.
   const Size piece = std::clamp(std::bit_floor(bytes / pieces_wanted), smallest_piece, huge_page_size);
   const Size lead = address_of(to) % piece;

@@ -11,6 +11,13 @@ namespace mfy {
 // Below this, one thread is done before a second one has taken its first piece.
 inline constexpr Size parallel_copy_from = 512 * kib;
 
+// With a 32 MiB last-level cache, cached stores win up to 8 MiB and streaming stores from 16 MiB.
+inline constexpr Size streaming_from = 12 * mib;
+
+using CopyFunction = void (*)(std::byte* to, const std::byte* from, Size bytes);
+/// The best loop for runs of this size, on one thread. `streams`: they are part of a copy too large for the cache.
+CopyFunction run_copier(Size bytes, bool streams);
+
 void cpu_copy_large(std::byte* to, const std::byte* from, Size bytes, Size whole);
 
 /// Copies between ranges that do not overlap. `whole` is the size of the transfer that this copy is part of: when that

@@ -66,6 +66,12 @@ Ref<Allocation> allocate(Device& device, Memory memory, Request request) {
   return block;
 }
 
+Size room_in(Device& device, Memory memory) {
+  const MemoryStats now = device.allocator().stats(memory);
+  const Size ceiling = device.allocator().budget(memory)->ceiling();
+  return ceiling - std::min(ceiling, now.live + now.pending);
+}
+
 void require_locked(const Allocation& block) {
   if (const char* why = block.place.storage->why_unlocked) refuse_unlocked(block.size, why);
 }

@@ -8,6 +8,9 @@ namespace mfy {
 /// `request.bytes` is count times element size. An empty request gives no allocation.
 Ref<Allocation> allocate(Device& device, Memory memory, Request request);
 
+/// What can be allocated without waiting for queued work.
+Size room_in(Device& device, Memory memory);
+
 /// Fails if the product does not fit in 64 bits.
 Size bytes_for(Size count, Size element_size);
 

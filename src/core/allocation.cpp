@@ -37,6 +37,12 @@ void Allocation::stamp(Timeline& timeline, Size tick, bool writes, bool native) 
   use.native = use.native || native;
 }
 
+void Allocation::wait_for_uses() {
+  for (const Use& use : uses_where(*this, [](const Use& each) { return !each.finished(); })) {
+    use.timeline->wait(use.native ? use.timeline->tick_after_native_work(use.last) : use.last);
+  }
+}
+
 void Allocation::order_after_previous_owner(Timeline& timeline) {
   const auto pending = [&](const Use& use) {
     return use.timeline != &timeline && !use.timeline->reached(use.inherited);

@@ -30,6 +30,7 @@ class Allocation {
       refuse_access(writes);
     }
   }
+  bool is_mapped() const { return mappings_.load(std::memory_order_acquire) != 0; }
   void begin_mapping(bool writes);
   void end_mapping(bool writes) noexcept { mappings_.fetch_add(writes ? 1 : -1, std::memory_order_release); }
 
@@ -39,6 +40,9 @@ class Allocation {
   void order_after_previous_owner(Timeline& timeline);
   /// Orders `timeline` after conflicting work on other streams of its device.
   void order_after_other_streams(Timeline& timeline, bool writes);
+
+  /// Waits for the work that has been queued on it so far, on every stream.
+  void wait_for_uses();
 
   // Constant while there are references.
   Device* device = nullptr;

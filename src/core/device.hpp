@@ -51,7 +51,8 @@ class Device {
   RouteCounts& next_route_counts() { return route_counts_[next_counts_++ % lane_count]; }
   std::array<RouteTotals, route_count> route_totals() const;
 
-  std::atomic<Size> deferred_count{0};  // kept by the deferred list
+  std::atomic<bool> lacks_own_kernels{false};  // the driver has refused to build them
+  std::atomic<Size> deferred_count{0};         // kept by the deferred list
 
  private:
   explicit Device(std::shared_ptr<Backend> backend);

@@ -13,8 +13,8 @@ class ProgramCache {
  public:
   /// `kernel_id` is unique to one Kernel object, and spares comparing its source. Equal sources share one build.
   Program& get(Backend& backend, Size kernel_id, const KernelSource& source) {
+    if (Program* known = find(kernel_id)) return *known;
     std::unique_lock lock(mutex_);
-    if (const auto known = by_id_.find(kernel_id); known != by_id_.end()) return *known->second;
     Build& build = by_source_[source];
     lock.unlock();  // a build takes long, and launches of other kernels go on
     Program& program = build.once(backend, source);
@@ -22,6 +22,13 @@ class ProgramCache {
     if (by_id_.size() >= most_ids) by_id_.clear();
     by_id_.emplace(kernel_id, &program);
     return program;
+  }
+
+  /// Null unless `get` has been called with that number lately.
+  Program* find(Size kernel_id) {
+    const std::lock_guard lock(mutex_);
+    const auto known = by_id_.find(kernel_id);
+    return known == by_id_.end() ? nullptr : known->second;
   }
 
  private:

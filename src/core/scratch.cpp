@@ -31,18 +31,11 @@ Buffers allocate_buffers(Device& device, ScratchKind kind, Size bytes) {
   return fresh;
 }
 
-/// What can be allocated without waiting for queued work.
-Size room_in(Allocator& allocator, Memory memory) {
-  const MemoryStats now = allocator.stats(memory);
-  const Size ceiling = allocator.budget(memory)->ceiling();
-  return ceiling - std::min(ceiling, now.live + now.pending);
-}
-
 /// Doubles, so that growing by small steps takes few allocations; near a limit, goes half the way to it. Never fails,
 /// or waits, for the sake of that.
 Buffers grow(Device& device, ScratchKind kind, Size capacity, Size bytes) {
-  Size room = std::min(room_in(device.allocator(), Memory::device), device.description().max_buffer_bytes);
-  if (kind == ScratchKind::paired) room = std::min(room, room_in(device.allocator(), Memory::pinned));
+  Size room = std::min(room_in(device, Memory::device), device.description().max_buffer_bytes);
+  if (kind == ScratchKind::paired) room = std::min(room, room_in(device, Memory::pinned));
   const Size generous = std::min(2 * capacity, std::midpoint(bytes, std::max(bytes, room)));
   Buffers fresh;
   if (generous > bytes && attempt([&] { fresh = allocate_buffers(device, kind, generous); })) return fresh;

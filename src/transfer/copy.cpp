@@ -5,13 +5,6 @@
 namespace mfy {
 namespace {
 
-constexpr Transfer nothing{Route::none, "the copy is empty", 0};
-
-Transfer counted(Stream& stream, Transfer moved) {
-  stream.counts().add(moved);
-  return moved;
-}
-
 /// Returns whether there is anything to copy.
 bool check_sizes(Stream& stream, Size from, Size to) {
   stream.timeline().check();
@@ -47,7 +40,7 @@ std::byte* host_address(Slice slice) { return slice.allocation->zero_copy ? slic
 
 Transfer checked_synchronise(Stream& stream, Slice import, Towards towards) {
   stream.timeline().check();
-  if (import.size == 0) return counted(stream, nothing);
+  if (import.size == 0) return counted(stream, nothing_moved);
   if (!import.home()) {
     fail(Code::invalid_argument, "the buffer, of ", Bytes{import.size},
          ", is not an import, so it has no home; copy it");
@@ -107,7 +100,7 @@ void fill_twin(Slice import) {
 }
 
 Transfer upload(Stream& stream, Range from, Slice to, Route forced) {
-  if (!check_sizes(stream, from.size(), to.size)) return counted(stream, nothing);
+  if (!check_sizes(stream, from.size(), to.size)) return counted(stream, nothing_moved);
   check_writable(to);
   if (is_own_home(to, from)) return counted(stream, synchronise(stream, to, Towards::device, Timing::finished, forced));
   const End end = End::of(stream.device(), to);
@@ -116,7 +109,7 @@ Transfer upload(Stream& stream, Range from, Slice to, Route forced) {
 }
 
 Transfer download(Stream& stream, Slice from, Range to, Route forced) {
-  if (!check_sizes(stream, from.size, to.size())) return counted(stream, nothing);
+  if (!check_sizes(stream, from.size, to.size())) return counted(stream, nothing_moved);
   const bool fetches = is_own_home(from, to);
   from.allocation->check_access(fetches);
   if (fetches) return counted(stream, synchronise(stream, from, Towards::home, Timing::finished, forced));
@@ -127,7 +120,7 @@ Transfer download(Stream& stream, Slice from, Range to, Route forced) {
 }
 
 Transfer copy(Stream& stream, Slice from, Slice to, Route forced) {
-  if (!check_sizes(stream, from.size, to.size)) return counted(stream, nothing);
+  if (!check_sizes(stream, from.size, to.size)) return counted(stream, nothing_moved);
   from.allocation->check_access(false);
   check_writable(to);
   if (from.allocation != to.allocation) {

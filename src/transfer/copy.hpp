@@ -5,6 +5,13 @@
 
 namespace mfy {
 
+inline constexpr Transfer nothing_moved{Route::none, "the copy is empty", 0};
+
+inline Transfer counted(Stream& stream, Transfer moved) {
+  stream.counts().add(moved);
+  return moved;
+}
+
 Transfer upload(Stream& stream, Range from, Slice to, Route forced);
 Transfer download(Stream& stream, Slice from, Range to, Route forced);
 Transfer copy(Stream& stream, Slice from, Slice to, Route forced);

@@ -52,10 +52,8 @@ void Mapping::open(Stream& near) {
 
 void Mapping::open_shadow(Stream& near) {
   method_ = Method::shadow;
-  const Budget& budget = *near.device().allocator().budget(Memory::pinned);
   // Not at the price of waiting for other streams' blocks.
-  const MemoryStats pinned = near.device().allocator().stats(Memory::pinned);
-  if (fits(pinned.live + pinned.pending, slice_.size, budget.ceiling())) {
+  if (slice_.size <= room_in(near.device(), Memory::pinned)) {
     attempt([&] { pinned_shadow_ = allocate(near.device(), Memory::pinned, {.bytes = slice_.size}); });
   }
   if (!pinned_shadow_) pageable_shadow_ = Pages(slice_.size);
@@ -84,6 +82,23 @@ void Mapping::unmap() {
     stream_->timeline().fail_at(unlimited, current_failure());
     throw;
   }
+}
+
+std::pair<std::unique_ptr<Mapping>, std::byte*> map_tensor(Stream& stream, const Tensor& tensor, MapMode mode) {
+  const Layout& layout = tensor.layout;
+  const Held memory = tensor.memory_for(mode != MapMode::read);
+  const Range reach = layout.reach();
+  const bool is_sub_byte = layout.dtype.is_sub_byte();
+  if (is_sub_byte && layout.offset % 8 != 0 && reach.size() != 0) {
+    fail(Code::unsupported, "the tensor starts inside a byte, which has no address; map a view that starts on one");
+  }
+  // Only what is all elements may be discarded.
+  const bool is_dense = !is_sub_byte && (layout.is_dense(Order::row_major) || layout.is_dense(Order::column_major));
+  if (mode == MapMode::overwrite && !is_dense) mode = MapMode::read_write;
+  auto mapping = std::make_unique<Mapping>(stream, memory.slice.part(reach.begin, reach.size()), mode);
+  std::byte* const first =
+      reach.size() == 0 ? nullptr : mapping->data() + ((is_sub_byte ? layout.offset / 8 : layout.offset) - reach.begin);
+  return {std::move(mapping), first};
 }
 
 }  // namespace mfy

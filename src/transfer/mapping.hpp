@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/stream.hpp"
+#include "core/tensor.hpp"
 
 namespace mfy {
 
@@ -40,5 +41,8 @@ class Mapping {
   Ref<Allocation> pinned_shadow_;
   Pages pageable_shadow_;  // where no pinned memory can be had
 };
+
+/// Maps the bytes that a tensor's elements reach, and gives the address of its first element.
+std::pair<std::unique_ptr<Mapping>, std::byte*> map_tensor(Stream& stream, const Tensor& tensor, MapMode mode);
 
 }  // namespace mfy

@@ -17,7 +17,7 @@ struct Copy {
 
 void copy_directly(Stream& stream, const End& from, const End& to, Size bytes, Timing timing) {
   const std::array accesses{from.read(), to.write(bytes)};
-  const auto work = [target = to.host, source = from.host, bytes] { cpu_copy(target, source, bytes); };
+  const auto work = [target = to.host, origin = from.host, bytes] { cpu_copy(target, origin, bytes); };
   run_on_cpu(stream, accesses, bytes, timing, work, [&] { return work; });
 }
 

@@ -25,11 +25,14 @@ RouteChoice forced_route(const Description& device, const CopyFacts& copy) {
     why_not = "the copy is contiguous";
   }
   if (!why_not) return {copy.forced, "the options force it"};
-  fail(Code::unsupported, "the ", name_of(copy.forced), " route cannot carry this copy on ", device.name, ": ",
-       why_not);
+  refuse_route(device, copy.forced, why_not);
 }
 
 }  // namespace
+
+void refuse_route(const Description& device, Route forced, const char* why) {
+  fail(Code::unsupported, "the ", name_of(forced), " route cannot carry this copy on ", device.name, ": ", why);
+}
 
 bool runs_inline(const Description& device, Size bytes) { return bytes <= inline_up_to && !device.runs_late; }
 

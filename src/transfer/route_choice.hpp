@@ -40,6 +40,8 @@ struct RouteChoice {
 /// Fails with unsupported if a forced route cannot run.
 RouteChoice choose_route(const Description& device, const CopyFacts& copy);
 
+[[noreturn]] void refuse_route(const Description& device, Route forced, const char* why);
+
 /// Whether queued CPU work of this size is better done at once, when the stream is idle.
 bool runs_inline(const Description& device, Size bytes);
 

@@ -1,6 +1,6 @@
 add_library(cuda_double SHARED
   address_space.cpp capture.cpp contexts.cpp control.cpp copies.cpp driver.cpp entry_points.cpp error_names.cpp
-  host_pages.cpp launches.cpp memory.cpp modules.cpp ptx.cpp scheduler.cpp streams.cpp)
+  boxes.cpp host_pages.cpp launches.cpp library_kernels.cpp memory.cpp modules.cpp ptx.cpp scheduler.cpp streams.cpp)
 # The file is named libcuda.so.1 outright: a libcuda.so link beside it would hide a loader that opens the wrong name.
 set_target_properties(cuda_double PROPERTIES
   OUTPUT_NAME cuda

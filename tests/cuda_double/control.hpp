@@ -66,6 +66,7 @@ struct CudaDoubleLaunch {
   /// Host memory behind `size` bytes at a device address, valid until the body returns. If the device could not
   /// access the whole range in that way, it returns null, faults the context and counts a violation.
   void* (*translate)(const CudaDoubleLaunch* launch, std::uint64_t address, std::size_t size, CudaDoubleAccess access);
+  const std::size_t* param_sizes = nullptr;  ///< As the PTX entry declares them.
 };
 
 /// Called once a launch, for the whole grid, on any thread. It may block, and may call no CUDA function.

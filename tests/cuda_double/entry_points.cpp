@@ -30,6 +30,8 @@ OBSOLETE(cuMemGetAddressRange)
 OBSOLETE(cuMemGetInfo)
 OBSOLETE(cuMemHostGetDevicePointer)
 OBSOLETE(cuMemHostRegister)
+OBSOLETE(cuMemcpy2DAsync)
+OBSOLETE(cuMemcpy3DAsync)
 OBSOLETE(cuMemcpyDtoD)
 OBSOLETE(cuMemcpyDtoDAsync)
 OBSOLETE(cuMemcpyDtoH)
@@ -114,7 +116,10 @@ const EntryPoint* find_entry_point(std::string_view wanted) {
       REPLACED(cuMemHostGetDevicePointer, 2020, 3020),
       REPLACED(cuMemHostRegister, 4000, 6050),
       ONLY_ABI(cuMemHostUnregister, 4000),
+      REPLACED(cuMemcpy2DAsync, 2000, 3020),
+      REPLACED(cuMemcpy3DAsync, 2000, 3020),
       ONLY_ABI(cuMemcpyAsync, 4000),
+      {"cuMemcpyBatchAsync", abi(12080, batch_12080), abi(13000, batch_13000)},
       REPLACED(cuMemcpyDtoD, 2000, 3020),
       REPLACED(cuMemcpyDtoDAsync, 3000, 3020),
       REPLACED(cuMemcpyDtoH, 2000, 3020),

@@ -2,6 +2,7 @@
 #include "address_space.hpp"
 #include "call.hpp"
 #include "contexts.hpp"
+#include "library_kernels.hpp"
 #include "modules.hpp"
 #include "scheduler.hpp"
 #include "streams.hpp"
@@ -85,7 +86,8 @@ void* translate(const CudaDoubleLaunch* view, std::uint64_t address, std::size_t
 KernelBody body_to_run(const Function& function) {
   const std::lock_guard lock(driver().mutex);
   const std::string& name = function.entry.name;
-  const KernelBody body = function.module->loaded ? driver().kernels[name] : KernelBody{};
+  const KernelBody defined = driver().kernels[name];
+  const KernelBody body = !function.module->loaded ? KernelBody{} : defined.function ? defined : library_kernel(name);
   if (body.function == nullptr) {
     const char* problem = function.module->loaded ? " has no body" : " was unloaded before it ran";
     fault(*function.module->context, CUDA_ERROR_LAUNCH_FAILED, "kernel " + name + problem);
@@ -97,8 +99,12 @@ void run_kernel(Launch& launch, Command& command) {
   const KernelBody body = body_to_run(*launch.function);
   if (body.function == nullptr) return;
   std::vector<void*> params;
-  params.reserve(launch.arguments.size());
-  for (auto& argument : launch.arguments) params.push_back(argument.data());
+  std::vector<std::size_t> sizes;
+  for (auto& argument : launch.arguments) {
+    params.push_back(argument.data());
+    sizes.push_back(argument.size());
+  }
+  launch.param_sizes = sizes.data();
   launch.params = params.data();
   launch.param_count = params.size();
   launch.translate = translate;

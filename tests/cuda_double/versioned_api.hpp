@@ -8,6 +8,26 @@
 
 struct CUgreenCtx_st;
 
+namespace cuda_double {
+
+/// CUmemcpyAttributes.
+struct BatchAttributes {
+  int source_order;
+  CUmemLocation source_hint, destination_hint;
+  unsigned flags;
+};
+#if CUDA_VERSION >= 12080
+static_assert(sizeof(BatchAttributes) == sizeof(CUmemcpyAttributes) && CU_MEMCPY_SRC_ACCESS_ORDER_STREAM == 1);
+#endif
+
+/// The two ABIs of cuMemcpyBatchAsync, which only cuGetProcAddress leads to.
+CUresult batch_12080(CUdeviceptr* to, CUdeviceptr* from, size_t* sizes, size_t count, BatchAttributes* attributes,
+                     size_t* starts, size_t attribute_count, size_t* failed, CUstream stream);
+CUresult batch_13000(CUdeviceptr* to, CUdeviceptr* from, size_t* sizes, size_t count, BatchAttributes* attributes,
+                     size_t* starts, size_t attribute_count, CUstream stream);
+
+}  // namespace cuda_double
+
 extern "C" {
 CUresult cuGetProcAddress(const char* symbol, void** function, int version, cuuint64_t flags);
 CUresult cuCtxGetDevice_v2(CUdevice* device, CUcontext handle);

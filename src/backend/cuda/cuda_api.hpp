@@ -4,6 +4,7 @@
 #include <cuda.h>
 #include <cudaTypedefs.h>
 
+#include <array>
 #include <string>
 
 #include "base/failure.hpp"
@@ -22,6 +23,7 @@ namespace mfy::cuda {
   X(MemAlloc, 3020) X(MemAllocManaged, 6000) X(MemFree, 3020) X(MemHostAlloc, 2020) X(MemFreeHost, 2000)               \
   X(MemHostRegister, 6050) X(MemHostUnregister, 4000) X(MemHostGetDevicePointer, 3020) X(PointerGetAttributes, 7000)   \
   X(MemcpyHtoDAsync, 3020) X(MemcpyDtoHAsync, 3020) X(MemcpyDtoDAsync, 3020) X(MemcpyPeerAsync, 4000)                  \
+  X(Memcpy2DAsync, 3020) X(Memcpy3DAsync, 3020)                                                                        \
   X(MemsetD8Async, 3020) X(MemsetD16Async, 3020) X(MemsetD32Async, 3020)                                               \
   X(StreamCreate, 2000) X(StreamDestroy, 4000) X(StreamSynchronize, 2000) X(StreamWaitEvent, 3020)                     \
   X(StreamGetCtx, 9020) X(StreamAddCallback, 5000) X(StreamIsCapturing, 10000)                                         \
@@ -32,12 +34,28 @@ namespace mfy::cuda {
   X(FuncGetAttribute, 2020) X(FuncSetAttribute, 9000) X(LaunchKernel, 4000)
 // clang-format on
 
+/// CUmemcpyAttributes, which headers before 12.8 lack.
+struct BatchAttributes {
+  int source_order = 1;  // in stream order
+  std::array<CUmemLocation, 2> hints{};
+  unsigned flags = 0;
+};
+
+/// cuMemcpyBatchAsync, with `Failed` for the output that 13.0 dropped.
+template <class... Failed>
+using BatchFunction = CUresult (*)(CUdeviceptr* to, CUdeviceptr* from, std::size_t* sizes, std::size_t count,
+                                   BatchAttributes*, std::size_t* starts, std::size_t attribute_count, Failed...,
+                                   CUstream);
+
 struct Functions {
 #define MFY_DECLARE(name, version) PFN_cu##name##_v##version name = nullptr;
   MFY_CUDA_FUNCTIONS(MFY_DECLARE)
 #undef MFY_DECLARE
   /// Null before driver 12.4, whose headers do not declare it either.
   CUresult (*FuncGetParamInfo)(CUfunction, std::size_t index, std::size_t* offset, std::size_t* size) = nullptr;
+  /// At most one of the two is set, and none before driver 12.8.
+  BatchFunction<std::size_t*> MemcpyBatchAsync_12080 = nullptr;
+  BatchFunction<> MemcpyBatchAsync_13000 = nullptr;
   int version = 0;
 };
 

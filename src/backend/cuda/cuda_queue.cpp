@@ -4,6 +4,7 @@
 #include <cstring>
 #include <thread>
 
+#include "backend/cuda/cuda_boxes.hpp"
 #include "backend/cuda/cuda_memory.hpp"
 #include "backend/cuda/cuda_program.hpp"
 
@@ -122,13 +123,24 @@ class StreamQueue final : public Queue {
 
   void copy(Place from, Place to, Size bytes) override {
     const Entered entered(*this);
-    CUcontext source = context_of(from).get();
+    CUcontext origin = context_of(from).get();
     CUcontext target = context_of(to).get();
-    if (source == target) {
+    if (origin == target) {
       check(cu.MemcpyDtoDAsync(address_at(to), address_at(from), bytes, stream_), "cuMemcpyDtoDAsync");
     } else {
-      check(cu.MemcpyPeerAsync(address_at(to), target, address_at(from), source, bytes, stream_), "cuMemcpyPeerAsync");
+      check(cu.MemcpyPeerAsync(address_at(to), target, address_at(from), origin, bytes, stream_), "cuMemcpyPeerAsync");
     }
+  }
+
+  void copy_box(CopyEnd from, CopyEnd to, const Box& box) override {
+    const Entered entered(*this);
+    if (!enqueue_box(stream_, from, to, box)) Queue::copy_box(from, to, box);
+  }
+
+  void copy_pieces(CopyEnd from, CopyEnd to, const Pieces& pieces, bool is_locked) override {
+    const Entered entered(*this);
+    if (!is_locked || !enqueue_batch(*context_, stream_, from, to, pieces))
+      Queue::copy_pieces(from, to, pieces, is_locked);
   }
 
   void fill(Place to, Size bytes, std::span<const std::byte> pattern) override {

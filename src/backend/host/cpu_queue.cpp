@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "base/cpu_copy.hpp"
+#include "base/cpu_scatter.hpp"
 
 namespace mfy {
 namespace {
@@ -10,6 +11,8 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 std::byte* bytes_at(Place place) { return pointer_at(place.storage->address + place.offset); }
+
+std::byte* bytes_at(CopyEnd end) { return end.place.storage ? bytes_at(end.place) : end.host; }
 
 class CpuMarker final : public Marker {
  public:
@@ -48,6 +51,14 @@ void CpuQueue::read(Place from, std::byte* to, Size bytes) {
 }
 
 void CpuQueue::copy(Place from, Place to, Size bytes) { write(bytes_at(from), to, bytes); }
+
+void CpuQueue::copy_box(CopyEnd from, CopyEnd to, const Box& box) {
+  call([from = bytes_at(from), to = bytes_at(to), rows = box.strides()] { cpu_copy(to, from, rows); });
+}
+
+void CpuQueue::copy_pieces(CopyEnd from, CopyEnd to, const Pieces& pieces, bool /*is_locked*/) {
+  call([from = bytes_at(from), to = bytes_at(to), pieces] { cpu_copy(to, from, pieces); });
+}
 
 void CpuQueue::fill(Place to, Size bytes, std::span<const std::byte> pattern) {
   call([to = bytes_at(to), bytes, kept = std::vector(pattern.begin(), pattern.end())] { cpu_fill(to, bytes, kept); });

@@ -11,6 +11,8 @@ class CpuQueue : public Queue {
   void write(const std::byte* from, Place to, Size bytes) override;
   void read(Place from, std::byte* to, Size bytes) override;
   void copy(Place from, Place to, Size bytes) override;
+  void copy_box(CopyEnd from, CopyEnd to, const Box& box) override;
+  void copy_pieces(CopyEnd from, CopyEnd to, const Pieces& pieces, bool is_locked) override;
   void fill(Place to, Size bytes, std::span<const std::byte> pattern) override;
   void call(HostWork work) override;
   std::shared_ptr<Marker> mark(bool timed) override;

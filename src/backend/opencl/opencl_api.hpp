@@ -21,6 +21,7 @@ namespace mfy::opencl {
   X(clCreateBuffer) X(clCreateSubBuffer) X(clRetainMemObject) X(clReleaseMemObject) X(clGetMemObjectInfo)              \
   X(clSetMemObjectDestructorCallback)                                                                                  \
   X(clEnqueueWriteBuffer) X(clEnqueueReadBuffer) X(clEnqueueCopyBuffer) X(clEnqueueFillBuffer)                         \
+  X(clEnqueueWriteBufferRect) X(clEnqueueReadBufferRect) X(clEnqueueCopyBufferRect)                                    \
   X(clEnqueueMapBuffer) X(clEnqueueUnmapMemObject) X(clEnqueueNativeKernel) X(clEnqueueNDRangeKernel)                  \
   X(clEnqueueMarkerWithWaitList) X(clEnqueueBarrierWithWaitList) X(clFlush) X(clFinish)                                \
   X(clWaitForEvents) X(clGetEventInfo) X(clGetEventProfilingInfo) X(clSetEventCallback) X(clReleaseEvent)              \

@@ -88,6 +88,32 @@ class CommandQueue final : public Queue {
           "clEnqueueCopyBuffer");
   }
 
+  void copy_box(CopyEnd from, CopyEnd to, const Box& box) override {
+    // Within one buffer the pitches would have to match, and drivers take interleaved rows for an overlap.
+    if (box.height == 1 || (from.place.storage && to.place.storage && buffer_of(from.place) == buffer_of(to.place))) {
+      return Queue::copy_box(from, to, box);
+    }
+    using Triple = std::array<std::size_t, 3>;
+    const Triple region{box.width, box.height, box.depth};
+    const Triple in{from.place.storage ? from.place.offset : 0, 0, 0};
+    const Triple out{to.place.storage ? to.place.offset : 0, 0, 0};
+    const auto [in_row, out_row] = box.row_pitch;
+    const auto [in_slice, out_slice] = box.slice_pitch;
+    if (!from.place.storage) {
+      check(cl.clEnqueueWriteBufferRect(get(), buffer_of(to.place), CL_FALSE, out.data(), in.data(), region.data(),
+                                        out_row, out_slice, in_row, in_slice, from.host, 0, nullptr, nullptr),
+            "clEnqueueWriteBufferRect");
+    } else if (!to.place.storage) {
+      check(cl.clEnqueueReadBufferRect(get(), buffer_of(from.place), CL_FALSE, in.data(), out.data(), region.data(),
+                                       in_row, in_slice, out_row, out_slice, to.host, 0, nullptr, nullptr),
+            "clEnqueueReadBufferRect");
+    } else {
+      check(cl.clEnqueueCopyBufferRect(get(), buffer_of(from.place), buffer_of(to.place), in.data(), out.data(),
+                                       region.data(), in_row, in_slice, out_row, out_slice, 0, nullptr, nullptr),
+            "clEnqueueCopyBufferRect");
+    }
+  }
+
   void fill(Place to, Size bytes, std::span<const std::byte> pattern) override {
     check(cl.clEnqueueFillBuffer(get(), buffer_of(to), pattern.data(), pattern.size(), to.offset, bytes, 0, nullptr,
                                  nullptr),

@@ -1,0 +1,180 @@
+// The entry points of memferry/c/tensor.h and memferry/interop/dlpack.h.
+#include <memferry/interop/dlpack.h>
+
+#include "api/tensor_boundary.hpp"
+#include "core/allocate.hpp"
+#include "core/dlpack.hpp"
+#include "transfer/binding.hpp"
+#include "transfer/mapping.hpp"
+#include "transfer/strided_copy.hpp"
+
+using namespace mfy;
+
+namespace {
+
+mfy_status create(mfy_buffer buffer, const mfy_layout* layout, bool read_only, mfy_tensor** tensor) {
+  return answer([&] {
+    mfy_tensor*& result = required(tensor, "the tensor to fill in");
+    const Slice slice = from_c(buffer);
+    Held memory = slice.allocation ? Held(Ref(*slice.allocation), slice.offset, slice.size) : Held();
+    result = to_c(Tensor::over(std::move(memory), from_c(layout), read_only));
+  });
+}
+
+/// The layout of the host's side of a copy. Without one, the memory is exactly the tensor's elements.
+Layout host_layout(const mfy_layout* given, Size bytes, const Layout& tensor) {
+  if (given) return from_c(given);
+  if (bytes != tensor.bytes()) {
+    fail(Code::size_mismatch, "the host range has ", Bytes{bytes}, ", and a tensor of ", tensor.dtype, " with shape ",
+         shape_text(tensor), " has ", Bytes{tensor.bytes()});
+  }
+  return Layout::dense(tensor.dtype, tensor.shape());
+}
+
+dlpack::Options options_from_c(const mfy_dlpack_options* options) {
+  const mfy_dlpack_options given = read_struct(options);
+  return {given.read_only, given.native};
+}
+
+void delete_export(dlpack::Managed* managed) {
+  auto* const exported = static_cast<dlpack::Exported*>(managed);
+  if (!exported || (exported->memory.reference && exported->memory.reference->device->is_inherited())) return;
+  end_when_safe([](void* given) { delete static_cast<dlpack::Exported*>(given); }, exported);
+}
+
+}  // namespace
+
+mfy_status mfy_tensor_create(mfy_buffer buffer, const mfy_layout* layout, mfy_tensor** tensor) {
+  return create(buffer, layout, false, tensor);
+}
+
+mfy_status mfy_tensor_create_read_only(mfy_buffer buffer, const mfy_layout* layout, mfy_tensor** tensor) {
+  return create(buffer, layout, true, tensor);
+}
+
+mfy_status mfy_tensor_create_unbound(const mfy_layout* layout, mfy_tensor** tensor) {
+  return answer([&] {
+    mfy_tensor*& result = required(tensor, "the tensor to fill in");
+    result = to_c(Tensor::unbound(from_c(layout)));
+  });
+}
+
+mfy_status mfy_tensor_view(mfy_tensor* tensor, const mfy_layout* layout, mfy_tensor** view) {
+  return answer([&] {
+    mfy_tensor*& result = required(view, "the view to fill in");
+    result = to_c(from_c(tensor).view(from_c(layout)));
+  });
+}
+
+void mfy_tensor_retain(mfy_tensor* tensor) {
+  if (auto* const object = reinterpret_cast<Tensor*>(tensor); object && !object->is_inherited()) object->retain();
+}
+
+void mfy_tensor_release(mfy_tensor* tensor) {
+  if (!tensor || reinterpret_cast<Tensor*>(tensor)->is_inherited()) return;
+  end_when_safe([](void* given) { static_cast<Tensor*>(given)->release(); }, tensor);
+}
+
+mfy_status mfy_tensor_get_layout(mfy_tensor* tensor, mfy_layout* layout) {
+  return answer([&] { write_layout(layout, required(reinterpret_cast<Tensor*>(tensor), "the tensor").layout); });
+}
+
+bool mfy_tensor_is_read_only(mfy_tensor* tensor) {
+  const auto* const object = reinterpret_cast<Tensor*>(tensor);
+  return object && (object->is_inherited() || object->read_only());
+}
+
+mfy_status mfy_tensor_get_buffer(mfy_tensor* tensor, mfy_buffer* buffer) {
+  return answer([&] {
+    mfy_buffer& result = required(buffer, "the buffer to fill in");
+    result = to_c(from_c(tensor).storage().memory());
+  });
+}
+
+mfy_status mfy_tensor_bind(mfy_stream* stream, mfy_tensor* tensor, const void* data, uint64_t size,
+                           const mfy_import_options* options, mfy_transfer* transfer) {
+  return perform(
+      [&] { report(bind(from_c(stream), from_c(tensor), host_range(data, size), from_c(options)), transfer); });
+}
+
+mfy_status mfy_tensor_unbind(mfy_tensor* tensor) {
+  return perform([&] {
+    TensorStorage& storage = from_c(tensor).storage();
+    storage.check_not_mapped();
+    storage.replace({}, {});
+  });
+}
+
+mfy_status mfy_tensor_map(mfy_stream* stream, mfy_tensor* tensor, mfy_map_mode mode, mfy_mapping** mapping,
+                          void** data) {
+  return perform([&] {
+    mfy_mapping*& result = required(mapping, "the mapping to fill in");
+    void*& address = required(data, "the address to fill in");
+    const MapMode asked = enum_from_c(mode, MapMode::read_write, MapMode::overwrite, "mfy_map_mode");
+    auto [made, first] = map_tensor(from_c(stream), from_c(tensor), asked);
+    address = first;
+    result = reinterpret_cast<mfy_mapping*>(made.release());
+  });
+}
+
+mfy_status mfy_tensor_upload(mfy_stream* stream, const void* source, uint64_t size, const mfy_layout* layout,
+                             mfy_tensor* destination, const mfy_copy_options* options, mfy_transfer* transfer) {
+  return perform([&] {
+    const Tensor& to = from_c(destination);
+    report(copy_strided(from_c(stream), Operand::of(host_range(source, size)), host_layout(layout, size, to.layout),
+                        Operand::of(to.memory_for(true).slice), to.layout, forced_route(options)),
+           transfer);
+  });
+}
+
+mfy_status mfy_tensor_download(mfy_stream* stream, mfy_tensor* source, void* destination, uint64_t size,
+                               const mfy_layout* layout, const mfy_copy_options* options, mfy_transfer* transfer) {
+  return perform([&] {
+    const Tensor& from = from_c(source);
+    report(copy_strided(from_c(stream), Operand::of(from.memory_for(false).slice), from.layout,
+                        Operand::of(host_range(destination, size)), host_layout(layout, size, from.layout),
+                        forced_route(options)),
+           transfer);
+  });
+}
+
+mfy_status mfy_tensor_copy(mfy_stream* stream, mfy_tensor* source, mfy_tensor* destination,
+                           const mfy_copy_options* options, mfy_transfer* transfer) {
+  return perform([&] {
+    const Tensor& from = from_c(source);
+    const Tensor& to = from_c(destination);
+    report(copy_strided(from_c(stream), Operand::of(from.memory_for(false).slice), from.layout,
+                        Operand::of(to.memory_for(true).slice), to.layout, forced_route(options)),
+           transfer);
+  });
+}
+
+mfy_status mfy_dlpack_device(mfy_tensor* tensor, const mfy_dlpack_options* options, int32_t* type, int32_t* id) {
+  return answer([&] {
+    int32_t& type_found = required(type, "the device type to fill in");
+    int32_t& id_found = required(id, "the device number to fill in");
+    const dlpack::Where where = dlpack::where_is(from_c(tensor), options_from_c(options));
+    type_found = static_cast<int32_t>(where.type);
+    id_found = where.id;
+  });
+}
+
+mfy_status mfy_dlpack_export(mfy_stream* stream, mfy_tensor* tensor, const mfy_dlpack_options* options,
+                             DLManagedTensorVersioned** exported) {
+  return perform([&] {
+    DLManagedTensorVersioned*& result = required(exported, "the export to fill in");
+    dlpack::Managed* const made =
+        dlpack::export_tensor(from_c(stream), from_c(tensor), options_from_c(options)).release();
+    made->deleter = delete_export;
+    result = reinterpret_cast<DLManagedTensorVersioned*>(made);
+  });
+}
+
+mfy_status mfy_dlpack_import(mfy_device* device, DLManagedTensorVersioned* managed, const mfy_dlpack_options* options,
+                             mfy_tensor** tensor) {
+  return perform([&] {
+    mfy_tensor*& result = required(tensor, "the tensor to fill in");
+    dlpack::Managed& given = required(reinterpret_cast<dlpack::Managed*>(managed), "the DLPack tensor");
+    result = to_c(dlpack::import_tensor(from_c(device), given, options_from_c(options)));
+  });
+}

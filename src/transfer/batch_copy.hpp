@@ -1,0 +1,22 @@
+// Copies of many pieces: every check, then the move. Each is counted in its stream's statistics.
+#pragma once
+
+#include "transfer/operand.hpp"
+
+namespace mfy {
+
+/// At most one operand is a host range. The pieces count elements of `element_size`, and may be empty.
+Transfer copy_pieces(Stream& stream, const Operand& from, const Operand& to, Pieces pieces, Size element_size,
+                     Route forced);
+
+struct Blocks {
+  Size size = 0;
+  Size count = 0;
+  std::array<const std::int64_t*, 2> indices{};  // by Role; null for 0, 1, 2, ...
+  Size layers = 1;
+  std::array<Size, 2> layer_stride{};
+};
+
+Transfer copy_blocks(Stream& stream, const Operand& from, const Operand& to, const Blocks& blocks, Route forced);
+
+}  // namespace mfy

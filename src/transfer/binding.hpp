@@ -1,0 +1,13 @@
+// Binds a tensor to the user's host memory.
+#pragma once
+
+#include "core/import.hpp"
+#include "core/stream.hpp"
+#include "core/tensor.hpp"
+
+namespace mfy {
+
+/// Imports `home`, publishes it, and makes it the tensor's storage. After a failure the tensor is as it was.
+Transfer bind(Stream& stream, const Tensor& tensor, Range home, ImportOptions options);
+
+}  // namespace mfy

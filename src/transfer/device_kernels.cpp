@@ -1,0 +1,168 @@
+#include "transfer/device_kernels.hpp"
+
+#include <bit>
+
+#include "base/cpu_scatter.hpp"
+#include "core/allocate.hpp"
+#include "transfer/rearrange.h"
+
+namespace mfy {
+
+// The build makes these from rearrange.h. The PTX is empty if there was no nvcc.
+extern const char* const rearrange_opencl;
+extern const char* const rearrange_ptx;
+
+namespace {
+
+static_assert(sizeof(Piece) == 24 && offsetof(Piece, bytes) == 16);
+
+constexpr Size largest_unit = 16;
+// An item's index has 32 bits.
+constexpr Size most_items = gib;
+// A grid is a multiple of this, so that every driver finds a good group size.
+constexpr Size group_items = 256;
+// On a GPU, the items of one piece read neighbouring words. A CPU does best with one item a piece.
+constexpr Size most_lanes = 256;
+
+// Numbers that no user's Kernel has.
+enum class Own : Size { strided = unlimited, table = unlimited - 1 };
+
+Program& program_of(Device& device, Own kernel) {
+  if (Program* built = device.programs().find(static_cast<Size>(kernel))) return *built;
+  const bool is_opencl = device.description().kernel_form == KernelForm::opencl;
+  return device.programs().get(*device.backend(), static_cast<Size>(kernel),
+                               {kernel == Own::strided ? "mfy_copy_strided" : "mfy_copy_table",
+                                is_opencl ? rearrange_opencl : rearrange_ptx, ""});
+}
+
+/// A span as a kernel takes it: a whole buffer or an address, and an offset from that.
+struct KernelOperand {
+  LaunchArgument buffer;
+  Size offset = 0;
+  Size skew = 0;  // how far the buffer's start lies from a multiple of the largest unit
+};
+
+KernelOperand operand_of(Device& device, const Span& span, ArgumentKind kind) {
+  const Place place = span.end.place;
+  if (!place.storage) {
+    const Size address = device.pins().device_address(*device.backend(), span.host_range());
+    return {{kind, span.bytes, nullptr, {}, address}, 0, address % largest_unit};
+  }
+  // A buffer that wraps the user's memory is aligned as that is.
+  const Size start = span.end.visible ? address_of(span.end.visible) - place.offset : place.storage->address;
+  return {{kind, place.storage->size, nullptr, {place.storage, 0}, place.storage->address},
+          place.offset,
+          start % largest_unit};
+}
+
+std::byte* host_pointer(const KernelOperand& operand) { return pointer_at(operand.buffer.address + operand.offset); }
+
+template <class Job>
+LaunchArgument value_of(const Job& job) {
+  return {ArgumentKind::value, sizeof job, &job, {}, 0};
+}
+
+Grid grid_of(Size items) { return {1, {round_up(items, group_items), 1, 1}}; }
+
+/// Leaves in `outer` the axes that the kernel has no room for. The offsets are left to the caller.
+mfy_strided_job take_job(Strides& outer, Size from_start, Size to_start) {
+  Size all = largest_unit | outer.run | (from_start + outer.offset[source]) | (to_start + outer.offset[destination]);
+  for (const auto& axis : outer.axes) all |= magnitude(axis.stride[source]) | magnitude(axis.stride[destination]);
+  const auto unit = static_cast<std::int64_t>(alignment_of(all));
+  if (outer.run != magnitude(unit)) outer.axes.push_back({outer.run / magnitude(unit), {unit, unit}});
+
+  mfy_strided_job job{};
+  job.unit = static_cast<unsigned>(unit);
+  for (job.items = 1; job.rank < MFY_KERNEL_AXES && !outer.axes.empty(); ++job.rank) {
+    const Strides::Axis axis = outer.take(outer.axes.size() - 1);
+    job.items *= job.count[job.rank] = static_cast<unsigned>(axis.count);
+    job.from_stride[job.rank] = static_cast<Size>(axis.stride[source]);
+    job.to_stride[job.rank] = static_cast<Size>(axis.stride[destination]);
+  }
+  return job;
+}
+
+}  // namespace
+
+bool kernels_reach(Device& device, const Span& span) {
+  return span.end.place.storage || (span.end.pinned && device.description().has_addresses &&
+                                    device.pins().device_address(*device.backend(), span.host_range()) != 0);
+}
+
+Ref<Allocation> take_workspace(Stream& stream, Size bytes) {
+  Ref<Allocation> workspace;
+  if (bytes > room_in(stream.device(), Memory::device)) return workspace;
+  attempt(
+      [&] { workspace = allocate(stream.device(), Memory::device, {.bytes = bytes, .stream = &stream.timeline()}); });
+  return workspace;
+}
+
+bool has_kernels(Device& device) {
+  const KernelForm form = device.description().kernel_form;
+  if (form == KernelForm::host) return true;
+  if (device.lacks_own_kernels || (form == KernelForm::cuda && *rearrange_ptx == '\0')) return false;
+  try {
+    for (const Own kernel : {Own::strided, Own::table}) program_of(device, kernel);
+    return true;
+  } catch (const Failure& failure) {
+    device.lacks_own_kernels = !failure.is_shortage();  // a build takes too long to fail at each copy
+    return false;
+  }
+}
+
+void launch_strided(Stream& stream, const Span& from, const Span& to, const Strides& strides) {
+  Device& device = stream.device();
+  const KernelOperand in = operand_of(device, from, ArgumentKind::const_buffer);
+  const KernelOperand out = operand_of(device, to, ArgumentKind::buffer);
+  const std::array accesses{from.read(), to.write()};
+  if (device.description().kernel_form == KernelForm::host) {
+    return stream.submit(accesses, [&](Queue& queue, Size) {
+      queue.call([=] { cpu_copy(host_pointer(out), host_pointer(in), strides); });
+    });
+  }
+  Program& program = program_of(device, Own::strided);
+  const Strides ordered = strides.ordered_by(destination);
+  stream.submit(accesses, [&](Queue& queue, Size) {
+    for (Size at = 0; at < ordered.bytes();) {
+      Strides outer = ordered.part_at(at, most_items);
+      at += outer.bytes();
+      mfy_strided_job job = take_job(outer, in.skew + in.offset, out.skew + out.offset);
+      for (Size index = 0; index < outer.runs(); ++index) {
+        const std::array offset = outer.offset_at(index);
+        job.from_offset = in.offset + offset[source];
+        job.to_offset = out.offset + offset[destination];
+        queue.launch(program, grid_of(job.items), std::array{in.buffer, out.buffer, value_of(job)});
+      }
+    }
+  });
+}
+
+void launch_table(Stream& stream, const Span& table, Size count, Size bytes, const Span& from, const Span& to) {
+  Device& device = stream.device();
+  const Description& description = device.description();
+  const KernelOperand list = operand_of(device, table, ArgumentKind::const_buffer);
+  const KernelOperand in = operand_of(device, from, ArgumentKind::const_buffer);
+  const KernelOperand out = operand_of(device, to, ArgumentKind::buffer);
+  const std::array accesses{table.read(), from.read(), to.write()};
+  if (description.kernel_form == KernelForm::host) {
+    return stream.submit(accesses, [&](Queue& queue, Size) {
+      queue.call([=] {
+        cpu_copy(host_pointer(out), host_pointer(in),
+                 std::span(reinterpret_cast<const Piece*>(host_pointer(list)), count));
+      });
+    });
+  }
+  const Size lanes =
+      description.kind == DeviceKind::cpu ? 1 : std::clamp<Size>(bytes / count / largest_unit, 1, most_lanes);
+  const auto narrow = [](auto value) { return static_cast<unsigned>(value); };
+  const mfy_pieces_job job{
+      list.offset,     in.offset,       out.offset, narrow(count), narrow(std::bit_width(lanes) - 1),
+      narrow(in.skew), narrow(out.skew)};
+  Program& program = program_of(device, Own::table);
+  stream.submit(accesses, [&](Queue& queue, Size) {
+    queue.launch(program, grid_of(count << job.lane_bits),
+                 std::array{list.buffer, in.buffer, out.buffer, value_of(job)});
+  });
+}
+
+}  // namespace mfy

@@ -1,0 +1,117 @@
+/* The two kernels that rearrange bytes on a device. This one text is OpenCL C, CUDA C++ and, for the tests' CUDA
+ * double, plain C++. Each work item runs a `*_item` function with its index. */
+#ifndef MEMFERRY_REARRANGE_H
+#define MEMFERRY_REARRANGE_H
+
+#if defined(__OPENCL_VERSION__)
+#define MFY_FUNCTION static inline
+#define MFY_GLOBAL __global
+typedef ulong mfy_u64;
+#else
+#define MFY_GLOBAL
+typedef unsigned long long mfy_u64;
+#if defined(__CUDACC__)
+#define MFY_FUNCTION static __device__ __forceinline__
+#else
+#define MFY_FUNCTION static inline
+#endif
+#endif
+
+#if defined(__CUDACC__)
+typedef uint4 mfy_u128;
+#else
+typedef struct {
+  mfy_u64 low, high;
+} mfy_u128;
+#endif
+
+/* Every access to memory goes through these two, so that a host can stand in for the device. */
+#ifndef MFY_LOAD
+#define MFY_LOAD(type, at) (*(MFY_GLOBAL const type*)(at))
+#define MFY_STORE(type, at, value) (*(MFY_GLOBAL type*)(at) = (value))
+#endif
+
+#define MFY_KERNEL_AXES 5
+
+/* A strided copy in units of 1, 2, 4, 8 or 16 bytes. Axes are innermost first, and negative strides wrap. */
+typedef struct {
+  mfy_u64 from_offset, to_offset;
+  mfy_u64 from_stride[MFY_KERNEL_AXES], to_stride[MFY_KERNEL_AXES];
+  unsigned count[MFY_KERNEL_AXES];
+  unsigned rank, unit, items;
+} mfy_strided_job;
+
+/* A table of pieces, each three mfy_u64: the offsets on both sides, and the size. 2^lane_bits items share a piece. */
+typedef struct {
+  mfy_u64 table_offset, from_offset, to_offset;
+  unsigned pieces, lane_bits;
+  unsigned from_skew, to_skew; /* how far each buffer's start lies from a multiple of 16 */
+} mfy_pieces_job;
+
+MFY_FUNCTION void mfy_move_unit(MFY_GLOBAL unsigned char* to, MFY_GLOBAL const unsigned char* from, unsigned unit) {
+  if (unit == 16) {
+    MFY_STORE(mfy_u128, to, MFY_LOAD(mfy_u128, from));
+  } else if (unit == 8) {
+    MFY_STORE(mfy_u64, to, MFY_LOAD(mfy_u64, from));
+  } else if (unit == 4) {
+    MFY_STORE(unsigned, to, MFY_LOAD(unsigned, from));
+  } else if (unit == 2) {
+    MFY_STORE(unsigned short, to, MFY_LOAD(unsigned short, from));
+  } else {
+    MFY_STORE(unsigned char, to, MFY_LOAD(unsigned char, from));
+  }
+}
+
+MFY_FUNCTION void mfy_strided_item(unsigned item, MFY_GLOBAL const unsigned char* from, MFY_GLOBAL unsigned char* to,
+                                   const mfy_strided_job* job) {
+  if (item >= job->items) return;
+  mfy_u64 from_at = job->from_offset;
+  mfy_u64 to_at = job->to_offset;
+  for (unsigned axis = 0; axis < MFY_KERNEL_AXES; ++axis) { /* a constant count, so that it is unrolled */
+    if (axis >= job->rank) break;
+    const unsigned index = item % job->count[axis];
+    item /= job->count[axis];
+    from_at += index * job->from_stride[axis];
+    to_at += index * job->to_stride[axis];
+  }
+  mfy_move_unit(to + to_at, from + from_at, job->unit);
+}
+
+MFY_FUNCTION void mfy_pieces_item(unsigned item, MFY_GLOBAL const unsigned char* table,
+                                  MFY_GLOBAL const unsigned char* from, MFY_GLOBAL unsigned char* to,
+                                  const mfy_pieces_job* job) {
+  const mfy_u64 piece = item >> job->lane_bits;
+  if (piece >= job->pieces) return;
+  MFY_GLOBAL const unsigned char* const entry = table + job->table_offset + 24 * piece;
+  const mfy_u64 from_at = job->from_offset + MFY_LOAD(mfy_u64, entry);
+  const mfy_u64 to_at = job->to_offset + MFY_LOAD(mfy_u64, entry + 8);
+  const unsigned bytes = (unsigned)MFY_LOAD(mfy_u64, entry + 16);
+  const unsigned all = ((unsigned)from_at + job->from_skew) | ((unsigned)to_at + job->to_skew) | bytes | 16U;
+  const unsigned unit = all & (0U - all);
+  const unsigned lanes = 1U << job->lane_bits;
+  for (unsigned at = (item & (lanes - 1)) * unit; at < bytes; at += lanes * unit) {
+    mfy_move_unit(to + to_at + at, from + from_at + at, unit);
+  }
+}
+
+#if defined(__OPENCL_VERSION__)
+#define MFY_KERNEL __kernel
+#define MFY_ITEM ((unsigned)get_global_id(0))
+#elif defined(__CUDACC__)
+#define MFY_KERNEL extern "C" __global__
+#define MFY_ITEM (blockIdx.x * blockDim.x + threadIdx.x)
+#endif
+
+#ifdef MFY_KERNEL
+MFY_KERNEL void mfy_copy_strided(MFY_GLOBAL const unsigned char* from, MFY_GLOBAL unsigned char* to,
+                                 const mfy_strided_job job) {
+  mfy_strided_item(MFY_ITEM, from, to, &job);
+}
+
+MFY_KERNEL void mfy_copy_table(MFY_GLOBAL const unsigned char* table, MFY_GLOBAL const unsigned char* from,
+                               MFY_GLOBAL unsigned char* to, const mfy_pieces_job job) {
+  mfy_pieces_item(MFY_ITEM, table, from, to, &job);
+}
+#endif
+
+#endif

@@ -1,0 +1,87 @@
+#include "transfer/strided_copy.hpp"
+
+#include "transfer/copy.hpp"
+#include "transfer/overlap.hpp"
+#include "transfer/scattered_move.hpp"
+
+namespace mfy {
+namespace {
+
+/// In the layouts' own unit, and with their axes as they are.
+Strides paired(const Layout& from, const Layout& to) {
+  Strides strides{from.dtype.width(), {from.offset, to.offset}, std::vector<Strides::Axis>(from.axes.size())};
+  for (Size axis = 0; axis < from.axes.size(); ++axis) {
+    strides.axes[axis] = {from.axes[axis].count, {from.axes[axis].stride, to.axes[axis].stride}};
+  }
+  return strides;
+}
+
+Strides bits_to_bytes(Strides bits, const Layout& to) {
+  // The spare bits after a tensor's last element are its own, if its storage ends there.
+  if (bits.axes.empty() && to.reach().end == to.size && to.offset == 0 && bits.run > 8 * (to.size - 1)) {
+    bits.run = round_up(bits.run, 8);
+  }
+  Size all = bits.run | bits.offset[source] | bits.offset[destination];
+  bits.run /= 8;
+  for (const Role role : {source, destination}) {
+    bits.offset[role] /= 8;
+    for (Strides::Axis& axis : bits.axes) {
+      all |= magnitude(axis.stride[role]);
+      axis.stride[role] /= 8;
+    }
+  }
+  if (all % 8 == 0) return bits;
+  fail(Code::unsupported, "elements of ", to.dtype, " can only be copied in runs that start and end on whole bytes");
+}
+
+/// Whether each element of an import goes to or from its own place in its home.
+bool is_own_home(const Operand& import, const Operand& host, const Strides& strides) {
+  const Slice other = host.slice;
+  const std::byte* const data = !other.allocation ? host.range.data() : other.is_host_memory() ? other.host() : nullptr;
+  return data && import.slice.allocation && import.slice.allocation != other.allocation &&
+         import.slice.home() == data && strides.offset[source] == strides.offset[destination] &&
+         std::ranges::all_of(strides.axes,
+                             [](const auto& axis) { return axis.stride[source] == axis.stride[destination]; });
+}
+
+Transfer move_checked(Stream& stream, const Operand& from, const Operand& to, const Strides& strides, Route forced) {
+  const Spans ends = checked_spans(stream, from, to);
+  const auto shift = shift_between(from, to);
+  const bool publishes = shift && is_own_home(to, from, strides);
+  if (publishes || (shift && is_own_home(from, to, strides))) {
+    const Slice import = publishes ? to.slice : from.slice;
+    if (!import.allocation->zero_copy) return move_scattered(stream, ends, strides, Timing::finished, forced);
+    return synchronise(stream, import, publishes ? Towards::device : Towards::home, Timing::finished, forced);
+  }
+  if (shift && sides_overlap(strides, *shift)) {
+    fail(Code::overlap, "elements of the source and of the destination overlap; copy through another tensor");
+  }
+  return move_scattered(stream, ends, strides, timing_of(from, to), forced);
+}
+
+}  // namespace
+
+Strides strides_between(const Layout& from, const Layout& to) {
+  const Strides strides = paired(from, to).ordered_by(destination);
+  return to.dtype.is_sub_byte() ? bits_to_bytes(strides, to) : strides;
+}
+
+Transfer copy_strided(Stream& stream, const Operand& from, const Layout& from_layout, const Operand& to,
+                      const Layout& to_layout, Route forced) {
+  stream.timeline().check();
+  check_alike(from_layout, to_layout);
+  if (to_layout.elements() == 0) return counted(stream, nothing_moved);
+  from_layout.check_within(from.size());
+  to_layout.check_within(to.size());
+
+  Strides strides = strides_between(from_layout, to_layout);
+  if (const auto axis = strides.axes.empty() ? std::nullopt : self_overlap(paired(to_layout, to_layout))) {
+    fail(Code::overlap, "the destination overlaps itself along axis ", *axis, ", whose stride is ",
+         to_layout.axes[*axis].stride);
+  }
+  const std::array reach{strides.reach(source), strides.reach(destination)};
+  for (const Role role : {source, destination}) strides.offset[role] -= reach[role].begin;
+  return counted(stream, move_checked(stream, from.part(reach[source]), to.part(reach[destination]), strides, forced));
+}
+
+}  // namespace mfy
