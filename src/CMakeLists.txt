@@ -25,6 +25,15 @@ target_sources(memferry_internals PRIVATE
   transfer/overlap.cpp transfer/scattered_choice.cpp transfer/scattered_move.cpp transfer/scattered_pieces.cpp
   transfer/scattered_strides.cpp transfer/strided_copy.cpp ${CMAKE_CURRENT_BINARY_DIR}/rearrange.cpp)
 
+# Files. nlohmann-json is only headers, and only formats/json.cpp sees them.
+find_package(nlohmann_json 3.9 REQUIRED)
+target_sources(memferry_internals PRIVATE
+  base/escape.cpp base/input_file.cpp base/output_file.cpp transfer/file_job.cpp transfer/file_read.cpp
+  transfer/file_region.cpp transfer/file_write.cpp formats/detect.cpp formats/header.cpp formats/json.cpp
+  formats/load.cpp formats/model_folder.cpp formats/npy.cpp formats/safetensors.cpp formats/save.cpp
+  formats/tensor_file.cpp)
+target_link_libraries(memferry_internals PRIVATE nlohmann_json::nlohmann_json)
+
 target_include_directories(memferry_internals PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(memferry_internals PUBLIC Threads::Threads ${CMAKE_DL_LIBS} PRIVATE memferry_warnings)
 
@@ -47,7 +56,7 @@ endif()
 add_library(memferry SHARED
   api/boundary.cpp api/buffer.cpp api/copy.cpp api/device.cpp api/host_memory.cpp api/kernel.cpp api/limits.cpp api/native.cpp
   api/scratch.cpp api/sim.cpp api/status.cpp api/stream.cpp)
-target_sources(memferry PRIVATE api/batch.cpp api/layout.cpp api/tensor.cpp)
+target_sources(memferry PRIVATE api/batch.cpp api/file.cpp api/layout.cpp api/tensor.cpp)
 add_library(memferry::memferry ALIAS memferry)
 target_include_directories(memferry PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)

@@ -27,6 +27,7 @@ enum class ErrorCode : std::int32_t {
   driver = MFY_ERROR_DRIVER,
   misuse = MFY_ERROR_MISUSE,
   forked = MFY_ERROR_FORKED,
+  cancelled = MFY_ERROR_CANCELLED,
 };
 
 inline std::string_view to_string(ErrorCode code) { return mfy_status_name(static_cast<mfy_status>(code)); }

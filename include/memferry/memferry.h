@@ -6,6 +6,7 @@
 #include <memferry/c/buffer.h>
 #include <memferry/c/copy.h>
 #include <memferry/c/device.h>
+#include <memferry/c/file.h>
 #include <memferry/c/import.h>
 #include <memferry/c/kernel.h>
 #include <memferry/c/layout.h>
@@ -17,5 +18,6 @@
 #include <memferry/c/status.h>
 #include <memferry/c/stream.h>
 #include <memferry/c/tensor.h>
+#include <memferry/c/tensor_file.h>
 
 #endif

@@ -9,6 +9,7 @@
 #include <memferry/dtype.hpp>
 #include <memferry/error.hpp>
 #include <memferry/event.hpp>
+#include <memferry/file.hpp>
 #include <memferry/host_range.hpp>
 #include <memferry/import.hpp>
 #include <memferry/kernel.hpp>
@@ -19,4 +20,5 @@
 #include <memferry/scratch.hpp>
 #include <memferry/stream.hpp>
 #include <memferry/tensor.hpp>
+#include <memferry/tensor_file.hpp>
 #include <memferry/transfer.hpp>

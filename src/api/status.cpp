@@ -10,7 +10,7 @@ namespace {
 
 static_assert(static_cast<int>(Code::invalid_argument) == MFY_ERROR_INVALID_ARGUMENT &&
               static_cast<int>(Code::over_budget) == MFY_ERROR_OVER_BUDGET &&
-              static_cast<int>(Code::forked) == MFY_ERROR_FORKED);
+              static_cast<int>(Code::cancelled) == MFY_ERROR_CANCELLED);
 
 // A plain pointer, since a static destructor may fail a call after this thread's own destructors have run.
 constinit thread_local char* last_error = nullptr;
@@ -56,8 +56,8 @@ mfy_status mfy_fail(mfy_status status, const char* message) {
 const char* mfy_status_name(mfy_status status) {
   constexpr std::array names{"ok",   "invalid_argument", "out_of_range", "size_mismatch",  "overlap",   "read_only",
                              "busy", "out_of_memory",    "over_budget",  "import_refused", "not_found", "unsupported",
-                             "io",   "bad_format",       "driver",       "misuse",         "forked"};
-  return status >= MFY_OK && status <= MFY_ERROR_FORKED ? names[static_cast<Size>(status)] : "unknown";
+                             "io",   "bad_format",       "driver",       "misuse",         "forked",    "cancelled"};
+  return status >= MFY_OK && status <= MFY_ERROR_CANCELLED ? names[static_cast<Size>(status)] : "unknown";
 }
 
 #define MFY_QUOTED(text) #text

@@ -27,6 +27,7 @@ enum class Code : std::int32_t {
   driver,
   misuse,
   forked,
+  cancelled,
 };
 
 class Failure : public std::runtime_error {

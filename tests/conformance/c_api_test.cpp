@@ -90,6 +90,7 @@ TEST_F(CApi, AShorterOutputIsNotOverrun) {
 TEST_F(CApi, EveryStatusHasItsName) {
   EXPECT_STREQ(mfy_status_name(MFY_ERROR_IMPORT_REFUSED), "import_refused");
   EXPECT_STREQ(mfy_status_name(MFY_ERROR_FORKED), "forked");
+  EXPECT_STREQ(mfy_status_name(MFY_ERROR_CANCELLED), "cancelled");
   EXPECT_STREQ(mfy_status_name(-1), "unknown");
   EXPECT_STREQ(mfy_route_name(99), "unknown");
 }

@@ -1,0 +1,49 @@
+/* Bytes between files and buffers. Files are read, never mapped, so one that shrinks gives an error and no signal.
+ *
+ * All that can be checked is checked before a byte is written. A read that fails after that, or is cancelled, leaves
+ * its destinations partly written. Each message names the file. */
+#ifndef MEMFERRY_C_FILE_H
+#define MEMFERRY_C_FILE_H
+
+#include <memferry/c/copy.h>
+
+MFY_BEGIN
+
+/** `report` is called on the calling thread, under no lock: with `done` 0 at the start, about every 32 MiB, and with
+ *  `done` equal to `total` at the end. If it returns false, the call fails with MFY_ERROR_CANCELLED. It must leave the
+ *  call's buffers alone. A null `report` means no progress. */
+typedef struct mfy_progress {
+  bool (*report)(void* data, uint64_t done, uint64_t total);
+  void* data;
+} mfy_progress;
+
+typedef struct mfy_file_options {
+  uint64_t struct_size;
+  mfy_progress progress;
+  mfy_route route;   /* forces MFY_ROUTE_DIRECT or MFY_ROUTE_STAGED, or fails with MFY_ERROR_UNSUPPORTED */
+  mfy_memory memory; /* of the tensors that a load allocates */
+  bool direct_io;    /* bypass the page cache with O_DIRECT, where the file system allows it */
+  uint8_t reserved[7];
+} mfy_file_options;
+
+/** The `buffer.size` bytes at `offset` in a file, and the buffer that takes them. */
+typedef struct mfy_file_range {
+  uint64_t offset;
+  mfy_buffer buffer;
+} mfy_file_range;
+
+/* `transfer` may be null. Buffers may belong to other devices than the stream. */
+
+/** Reads in stream order, and returns when the file has been read. The buffers must not overlap. Fails with
+ *  MFY_ERROR_NOT_FOUND if there is no such file, MFY_ERROR_OUT_OF_RANGE for a range past its end, and MFY_ERROR_IO. */
+MFY_API mfy_status mfy_read_file(mfy_stream* stream, const char* path, const mfy_file_range* ranges, uint64_t count,
+                                 const mfy_file_options* options, mfy_transfer* transfer);
+
+/** Makes the buffers, one after another, the whole contents of the file, and returns when that is on the disk. The file
+ *  is replaced atomically: a failure or a kill leaves the old one whole. */
+MFY_API mfy_status mfy_write_file(mfy_stream* stream, const char* path, const mfy_buffer* buffers, uint64_t count,
+                                  const mfy_file_options* options, mfy_transfer* transfer);
+
+MFY_END
+
+#endif

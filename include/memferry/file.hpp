@@ -1,0 +1,105 @@
+// Bytes between files and Buffers. Files are read, never mapped, so one that shrinks gives an Error and no signal.
+#pragma once
+
+#include <memferry/c/file.h>
+
+#include <exception>
+#include <filesystem>
+#include <functional>
+#include <memferry/stream.hpp>
+#include <vector>
+
+namespace memferry {
+
+struct FileOptions {
+  /// Is called with the bytes done and their total, on the calling thread: at the start, about every 32 MiB, and at the
+  /// end. If it returns false the call throws `cancelled`, and what it throws itself is passed on. It must leave the
+  /// call's Buffers alone.
+  std::function<bool(std::size_t done, std::size_t total)> progress{};
+  bool direct_io = false;          ///< Bypass the page cache with O_DIRECT, where the file system allows it.
+  Memory memory = Memory::device;  ///< Of the Tensors that a load allocates.
+  Route route = Route::none;       ///< Forces `direct` or `staged`, or throws `unsupported`.
+};
+
+/// The bytes at `offset` in a file, and the Buffer that they fill.
+struct FileRange {
+  template <Element T>
+    requires(!std::is_const_v<T>)
+  FileRange(std::size_t at, Buffer<T> destination)
+      : offset(at), buffer(Buffer<std::byte>::from_c(destination.release_c())) {}
+
+  std::size_t offset;
+  Buffer<std::byte> buffer;
+};
+
+/// A Buffer of any element type, as the bytes that go into a file.
+struct FilePart {
+  template <Element T>
+  FilePart(Buffer<T> source) : buffer(Buffer<const std::byte>::from_c(source.release_c())) {}
+
+  Buffer<const std::byte> buffer;
+};
+
+namespace detail {
+
+inline const char* to_c(const std::filesystem::path& path) {
+  if (path.native().find('\0') == std::string::npos) return path.c_str();
+  throw Error(ErrorCode::invalid_argument, "the path has a zero byte in it");
+}
+
+/// Calls `call(const mfy_file_options*, mfy_transfer*)`.
+template <class Call>
+Transfer with_file_options(const FileOptions& options, Call&& call) {
+  struct Watcher {
+    const FileOptions& options;
+    std::exception_ptr thrown;
+  } watcher{options, nullptr};
+  const auto report = [](void* data, std::uint64_t done, std::uint64_t total) noexcept {
+    Watcher& own = *static_cast<Watcher*>(data);
+    try {
+      return own.options.progress(done, total);
+    } catch (...) {
+      own.thrown = std::current_exception();
+      return false;
+    }
+  };
+  auto c = sized<mfy_file_options>();
+  if (options.progress) c.progress = {report, &watcher};
+  c.route = static_cast<mfy_route>(options.route);
+  c.memory = static_cast<mfy_memory>(options.memory);
+  c.direct_io = options.direct_io;
+  mfy_transfer moved;
+  const mfy_status status = call(&c, &moved);
+  if (watcher.thrown) std::rethrow_exception(watcher.thrown);
+  check(status);
+  return from_c(moved);
+}
+
+}  // namespace detail
+
+/// Reads in stream order, and returns when the file has been read. The Buffers must not overlap. Throws `not_found` if
+/// there is no such file and `out_of_range` for a range past its end, before a byte is written. `io` and `cancelled`
+/// may leave the Buffers partly written.
+inline Transfer read_file(const Stream& stream, const std::filesystem::path& path, const std::vector<FileRange>& ranges,
+                          const FileOptions& options = {}) {
+  std::vector<mfy_file_range> list;
+  list.reserve(ranges.size());
+  for (const FileRange& range : ranges) list.push_back({range.offset, range.buffer.c_handle()});
+  return detail::with_file_options(options, [&](const mfy_file_options* c, mfy_transfer* moved) {
+    return mfy_read_file(stream.c_handle(), detail::to_c(path), list.data(), list.size(), c, moved);
+  });
+}
+
+/// Makes the Buffers, one after another, the whole contents of the file, and returns when that is on the disk. The file
+/// is replaced atomically: a failure or a kill leaves the old one whole.
+inline Transfer write_file(const Stream& stream, const std::filesystem::path& path, const std::vector<FilePart>& parts,
+                           const FileOptions& options = {}) {
+  std::vector<mfy_buffer> list;
+  list.reserve(parts.size());
+  for (const FilePart& part : parts) list.push_back(part.buffer.c_handle());
+  return detail::with_file_options(options, [&](const mfy_file_options* c, mfy_transfer* moved) {
+    return mfy_write_file(stream.c_handle(), detail::to_c(path), list.data(), list.size(), c, moved);
+  });
+}
+
+}  // namespace memferry

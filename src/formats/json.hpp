@@ -1,0 +1,32 @@
+// JSON as a series of values, so that a header of any size is read without building a tree.
+#pragma once
+
+#include <functional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "base/checked.hpp"
+
+namespace mfy {
+
+inline constexpr Size deepest_json = 64;
+
+struct JsonValue {
+  enum class Kind { object, array, string, count, null, other };  // a count is a whole number that fits a Size
+
+  Kind kind = Kind::other;
+  std::string_view text{};
+  Size count = 0;
+};
+
+/// The key of a value in each container around it, outermost first. In an array it is empty.
+using JsonPath = std::span<const std::string>;
+
+/// Visits each value in order, a container before what it holds. Fails with bad_format, and names `what` it was.
+void walk_json(std::string_view json, const char* what, const std::function<void(JsonPath, const JsonValue&)>& visit);
+
+/// `text` as a JSON string. Fails with invalid_argument unless it is UTF-8.
+std::string json_string(std::string_view text);
+
+}  // namespace mfy

@@ -1,0 +1,182 @@
+#include "formats/load.hpp"
+
+#include "core/allocate.hpp"
+#include "formats/blocks.hpp"
+#include "transfer/file_read.hpp"
+#include "transfer/overlap.hpp"
+#include "transfer/strided_copy.hpp"
+
+namespace mfy {
+namespace {
+
+// Tensors that share an allocation are freed together and cannot be mapped for writing at once, so they share only when
+// there are very many. Then it saves a driver call each, and PoCL 3.1 takes quadratic time over its live buffers.
+constexpr Size share_above_count = 1024;
+constexpr Size share_up_to_bytes = 64 * kib;
+constexpr Size shared_allocation_bytes = 4 * mib;
+
+Order order_of(const Entry& entry) { return entry.column_major ? Order::column_major : Order::row_major; }
+
+/// One request, checked.
+struct Part {
+  LoadRequest* request;
+  Layout layout;      // dense, in the file's order
+  FileRegion region;  // if it is not empty
+  Held memory{};
+  bool is_rearranged = false;  // its tensor has another layout
+  bool follows_padding = false;
+
+  bool needs_memory() const { return !request->tensor && layout.size != 0; }
+  bool is_small() const { return needs_memory() && layout.size <= share_up_to_bytes; }
+};
+
+class Load {
+ public:
+  Load(Stream& stream, const TensorFile& file, const FileOptions& options)
+      : stream_(stream), file_(file), options_(options) {}
+
+  Transfer run(std::span<LoadRequest> requests) {
+    plan(requests);
+    FileJob job(options_, total_, text("loading ", in_quotes(file_.path())));
+    allocate_all();
+    std::vector<FileRead> reads;
+    reads.reserve(parts_.size());
+    for (Part& part : parts_) {
+      if (part.layout.size == 0 || part.is_rearranged) continue;
+      if (!part.request->tensor) check_destination(stream_, part.memory.slice, options_.forced);
+      reads.push_back({std::move(part.region), part.memory.slice, part.follows_padding});
+    }
+    read_regions(stream_, reads, job);
+    for (Part& part : parts_) {
+      if (part.is_rearranged) read_rearranged(part, job);
+      if (!part.request->tensor) part.request->tensor = Tensor::over(std::move(part.memory), std::move(part.layout));
+    }
+    return job.finish(stream_);
+  }
+
+ private:
+  const Entry& entry_of(const Part& part) const { return file_.entries()[part.request->index]; }
+
+  /// Runs `step`, and says which tensor its failure is about.
+  template <class Step>
+  void about(const Entry& entry, Step&& step) const {
+    try {
+      step();
+    } catch (const Failure& failure) {
+      fail(failure.code(), "cannot load ", tensor_named(entry.name), " of ", in_quotes(file_.path()), ": ",
+           failure.what());
+    }
+  }
+
+  void plan(std::span<LoadRequest> requests) {
+    stream_.timeline().check();
+    std::vector<Slice> destinations;
+    parts_.reserve(requests.size());
+    for (LoadRequest& request : requests) {
+      const Entry& entry = file_.entry(request.index);
+      about(entry, [&] {
+        Part& part = parts_.emplace_back(part_of(entry, request));
+        if (request.tensor) aim_at(*request.tensor, part);
+        if (part.memory.slice.size != 0 && !part.is_rearranged) destinations.push_back(part.memory.slice);
+        total_ += part.layout.size;
+      });
+    }
+    check_apart(destinations);
+    const auto index_of = [](const Part& part) { return part.request->index; };
+    if (!std::ranges::is_sorted(parts_, {}, index_of)) std::ranges::stable_sort(parts_, {}, index_of);
+  }
+
+  Part part_of(const Entry& entry, LoadRequest& request) const {
+    Part part{&request,
+              Layout::dense(entry.dtype, entry.shape, order_of(entry)),
+              {&file_.shards()[entry.shard], entry.offset, entry.size, {}, entry.swap}};
+    if (request.slices.empty()) return part;
+    Layout stored = part.layout;
+    for (const auto [axis, start, count] : request.slices) stored = stored.slice(axis, start, count, 1);
+    part.layout = Layout::dense(entry.dtype, stored.shape(), order_of(entry));
+    if (part.layout.size == 0) return part;
+    const Strides strides = strides_between(stored, part.layout);
+    part.region.offset += strides.offset[source];
+    part.region.run = strides.run;
+    for (auto axis = strides.axes.rbegin(); axis != strides.axes.rend(); ++axis) {
+      part.region.repeats.push_back({axis->count, static_cast<Size>(axis->stride[source])});
+    }
+    return part;
+  }
+
+  void aim_at(const Tensor& tensor, Part& part) const {
+    check_alike(part.layout, tensor.layout);
+    if (part.layout.size == 0) return;
+    part.memory = tensor.memory_for(true);
+    const Strides strides = strides_between(part.layout, tensor.layout);
+    part.is_rearranged = !strides.axes.empty();
+    if (part.is_rearranged) {
+      check_no_route_forced(options_);
+      if (self_overlap(strides)) fail(Code::overlap, "the destination overlaps itself");
+    } else {
+      part.memory.slice = part.memory.slice.part(strides.offset[destination], part.layout.size);
+    }
+    check_destination(stream_, part.memory.slice, options_.forced);
+  }
+
+  Ref<Allocation> allocate_for(const Part& part, Size bytes) const {
+    Ref<Allocation> block;
+    about(entry_of(part), [&] {
+      block = allocate(stream_.device(), options_.memory, {.bytes = bytes, .stream = &stream_.timeline()});
+    });
+    return block;
+  }
+
+  void allocate_all() {
+    const bool shares = static_cast<Size>(std::ranges::count_if(parts_, &Part::is_small)) > share_above_count;
+    const Size alignment = std::max<Size>(stream_.device().description().alignment, alignof(std::max_align_t));
+    std::vector<Part*> sharers;
+    Size end = 0;
+    const auto give_sharers = [&] {
+      const Ref<Allocation> block = allocate_for(*sharers.front(), std::exchange(end, 0));
+      for (Part* const part : sharers) part->memory = Held(block, part->memory.slice.offset, part->layout.size);
+      sharers.clear();
+    };
+    for (Part& part : parts_) {
+      if (!part.needs_memory()) continue;
+      if (shares && part.is_small()) {
+        part.follows_padding = !sharers.empty() && sharers.back() == &part - 1;
+        part.memory.slice.offset = round_up(end, alignment);
+        end = part.memory.slice.offset + part.layout.size;
+        sharers.push_back(&part);
+        if (end >= shared_allocation_bytes) give_sharers();
+      } else {
+        part.memory = Held(allocate_for(part, part.layout.size));
+      }
+    }
+    if (!sharers.empty()) give_sharers();
+  }
+
+  void read_rearranged(const Part& part, FileJob& job) const {
+    const Pages scratch(std::min(part.layout.size, block_bytes));
+    ParallelReads reads(options_.direct_io);
+    reads.expect(scratch.range().size());
+    Size at = 0;
+    for_each_block(in_order(part.request->tensor->layout, order_of(entry_of(part))), [&](const Layout& block) {
+      reads.add(part.region, at, block.bytes(), scratch.data());
+      at += reads.run();
+      copy_strided(stream_, Operand::of(Range::of(scratch.data(), block.bytes())),
+                   Layout::dense(block.dtype, block.shape()), Operand::of(part.memory.slice), block, Route::none);
+      job.advance(Route::packed, block.bytes());
+    });
+  }
+
+  Stream& stream_;
+  const TensorFile& file_;
+  const FileOptions& options_;
+  std::vector<Part> parts_;  // in the order of the files
+  Size total_ = 0;
+};
+
+}  // namespace
+
+Transfer load(Stream& stream, const TensorFile& file, std::span<LoadRequest> requests, const FileOptions& options) {
+  return Load(stream, file, options).run(requests);
+}
+
+}  // namespace mfy

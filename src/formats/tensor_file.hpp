@@ -1,0 +1,46 @@
+// An open .npy or safetensors file, or all the shards of a model, with their checked headers.
+#pragma once
+
+#include <deque>
+
+#include "base/input_file.hpp"
+#include "base/ref.hpp"
+#include "formats/detect.hpp"
+
+namespace mfy {
+
+/// It never changes. Its files stay open, so that data and header belong together even if a file is replaced.
+class TensorFile : public Counted<TensorFile> {
+ public:
+  /// Takes a file, an index or a model's folder. Each failure names the file.
+  explicit TensorFile(const std::string& path);
+
+  /// As it was given.
+  const std::string& path() const { return path_; }
+  Format format() const { return format_; }
+  std::span<const Entry> entries() const { return entries_; }
+  std::span<const std::pair<std::string, std::string>> metadata() const { return metadata_; }
+  const std::deque<InputFile>& shards() const { return shards_; }
+  Size bytes() const { return bytes_; }
+
+  /// These fail with out_of_range and not_found.
+  const Entry& entry(Size index) const;
+  Size find(std::string_view name) const;
+
+ private:
+  void read_shards(const InputFile& index);
+  void add(Header header);
+
+  std::string path_;
+  Format format_ = Format::raw;
+  std::deque<InputFile> shards_;
+  std::vector<Entry> entries_;
+  NameIndex names_;
+  std::vector<std::pair<std::string, std::string>> metadata_;  // by key
+  Size bytes_ = 0;
+};
+
+/// `detect`, with the name in its message.
+Content detect_named(std::string_view name, std::string_view start);
+
+}  // namespace mfy
