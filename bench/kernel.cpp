@@ -3,7 +3,8 @@
 
 #ifdef BENCH_WITH_OPENCL
 #include <memferry/allocators.hpp>
-#include <memferry/interop/opencl.hpp>
+
+#include "plain_opencl.hpp"
 
 namespace bench {
 namespace {
@@ -13,52 +14,26 @@ using Words = std::vector<cl_uint, mf::ImportAllocator<cl_uint>>;
 constexpr const char* source = "kernel void add(global uint* words, uint step) { words[get_global_id(0)] += step; }";
 constexpr cl_uint step = 3;
 
-void check(cl_int status) {
-  if (status != CL_SUCCESS) throw std::runtime_error("an OpenCL call gave " + std::to_string(status));
-}
-
-template <class Handle>
-using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, cl_int (*)(Handle)>;
-
-template <class Handle, class Create, class... Arguments>
-Owned<Handle> create(cl_int (*release)(Handle), Create function, Arguments... arguments) {
-  cl_int status = CL_SUCCESS;
-  Owned<Handle> made(function(arguments..., &status), release);
-  check(status);
-  return made;
-}
-
-/// What a program without memferry keeps, and does.
-class PlainOpencl {
+class PlainOpencl : public PlainQueue {
  public:
-  explicit PlainOpencl(const mf::Device& device)
-      : context_(mf::opencl::context(device)),
-        queue_(create(clReleaseCommandQueue, clCreateCommandQueue, context_, mf::opencl::device_id(device), 0U)) {
+  explicit PlainOpencl(const mf::Device& device) : PlainQueue(device) {
     const char* text = source;
-    const auto program = create(clReleaseProgram, clCreateProgramWithSource, context_, 1U, &text, nullptr);
+    const auto program = create(clReleaseProgram, clCreateProgramWithSource, context(), 1U, &text, nullptr);
     check(clBuildProgram(program.get(), 0, nullptr, nullptr, nullptr, nullptr));
     kernel_ = create(clReleaseKernel, clCreateKernel, program.get(), "add");
   }
 
-  Owned<cl_mem> buffer_of(Words& words, cl_mem_flags how) const {
-    return create(clReleaseMemObject, clCreateBuffer, context_, how, std::span(words).size_bytes(), words.data());
-  }
   void launch(cl_mem buffer, std::size_t items) const {
     check(clSetKernelArg(kernel_.get(), 0, sizeof(cl_mem), &buffer));
     check(clSetKernelArg(kernel_.get(), 1, sizeof step, &step));
-    check(clEnqueueNDRangeKernel(queue_.get(), kernel_.get(), 1, nullptr, &items, nullptr, 0, nullptr, nullptr));
+    check(clEnqueueNDRangeKernel(get(), kernel_.get(), 1, nullptr, &items, nullptr, 0, nullptr, nullptr));
   }
-  void write(std::span<const cl_uint> from, cl_mem to) const {
-    check(clEnqueueWriteBuffer(queue_.get(), to, CL_FALSE, 0, from.size_bytes(), from.data(), 0, nullptr, nullptr));
+  void read_back(cl_mem from, std::span<std::byte> to) const {
+    read(from, to);
+    finish();
   }
-  void read(cl_mem from, std::span<cl_uint> to) const {
-    check(clEnqueueReadBuffer(queue_.get(), from, CL_TRUE, 0, to.size_bytes(), to.data(), 0, nullptr, nullptr));
-  }
-  void finish() const { check(clFinish(queue_.get())); }
 
  private:
-  cl_context context_;
-  Owned<cl_command_queue> queue_;
   Owned<cl_kernel> kernel_{nullptr, clReleaseKernel};
 };
 
@@ -73,6 +48,8 @@ struct Data {
            "every launch has added to every word");
   }
 
+  std::span<std::byte> bytes() { return std::as_writable_bytes(std::span(words)); }
+
   Words words;
   cl_uint launches = 0;
 };
@@ -84,7 +61,7 @@ void measure_launches(const Run& run, const mf::Device& device, const mf::Kernel
   Data ours(device, items);
   Data theirs(device, items);
   const auto our_buffer = device.allocate<cl_uint>(items);
-  const auto their_buffer = plain.buffer_of(theirs.words, CL_MEM_COPY_HOST_PTR);
+  const auto their_buffer = plain.buffer_of(theirs.bytes());
   stream.copy(ours.words, our_buffer);
 
   // Up to the end of the batch, so that work left to the driver's threads counts too.
@@ -102,7 +79,7 @@ void measure_launches(const Run& run, const mf::Device& device, const mf::Kernel
                                 theirs, [&] { plain.launch(their_buffer.get(), items); }, [&] { plain.finish(); })},
                            3 * run.rounds());
   stream.copy(our_buffer, ours.words);
-  plain.read(their_buffer.get(), theirs.words);
+  plain.read_back(their_buffer.get(), theirs.bytes());
   ours.check();
   theirs.check();
   run.compare("one launch", {"memferry", seconds[0]}, {"plain calls", seconds[1]}, cost_within(1.1));
@@ -118,8 +95,8 @@ void measure_round_trip(const Run& run, const mf::Device& device, const mf::Kern
   Data copied(device, items);
   const mf::Stream stream = device.stream();
   const auto import = device.import_host(ours.words);
-  const auto resident = plain.buffer_of(alone.words, CL_MEM_COPY_HOST_PTR);
-  const auto twin = plain.buffer_of(copied.words, CL_MEM_COPY_HOST_PTR);
+  const auto resident = plain.buffer_of(alone.bytes());
+  const auto twin = plain.buffer_of(copied.bytes());
 
   const auto through_import = [&] {
     stream.publish(import);
@@ -134,15 +111,15 @@ void measure_round_trip(const Run& run, const mf::Device& device, const mf::Kern
     ++alone.launches;
   };
   const auto through_copies = [&] {
-    plain.write(copied.words, twin.get());
+    plain.write(copied.bytes(), twin.get());
     plain.launch(twin.get(), items);
-    plain.read(twin.get(), copied.words);
+    plain.read_back(twin.get(), copied.bytes());
     ++copied.launches;
   };
   const auto seconds = sampling::interleave(
       {sampling::looped(through_import), sampling::looped(kernel_alone), sampling::looped(through_copies)},
       run.rounds());
-  plain.read(resident.get(), alone.words);
+  plain.read_back(resident.get(), alone.bytes());
   for (const Data* data : {&ours, &alone, &copied}) data->check();
   run.compare(work, {"memferry", seconds[0]}, {"the kernel alone", seconds[1]}, cost_within(1.1));
   run.compare(work, {"memferry", seconds[0]}, {"write, kernel, read", seconds[2]}, speedup_of(4));

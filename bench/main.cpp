@@ -14,6 +14,8 @@ groups (all of them if none is named):
   lookup   find_pinned, beside std::set under std::shared_mutex
   import   a round trip through a shared import, small and large
   kernel   launches and a round trip through a kernel, beside plain OpenCL
+  batch    scattered pieces, beside a loop of driver calls
+  strided  transposes, planes and pitched rows, beside memcpy, the Rect call and packing by hand
 
 --device NAME   as Device::open takes it; the default device if left out
 --quick         small workloads, only to see that everything works
@@ -27,11 +29,15 @@ struct Group {
   void (*measure)(bench::Run&);
 };
 
-constexpr std::array<Group, 5> groups{{{"pool", bench::pool_group},
-                                       {"pinned", bench::pinned_group},
-                                       {"lookup", bench::lookup_group},
-                                       {"import", bench::import_group},
-                                       {"kernel", bench::kernel_group}}};
+constexpr auto groups = std::to_array<Group>({
+    {"pool", bench::pool_group},
+    {"pinned", bench::pinned_group},
+    {"lookup", bench::lookup_group},
+    {"import", bench::import_group},
+    {"kernel", bench::kernel_group},
+    {"batch", bench::batch_group},
+    {"strided", bench::strided_group},
+});
 
 int run_command(std::span<char*> arguments) {
   std::string device;

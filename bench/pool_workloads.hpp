@@ -68,7 +68,7 @@ Contender contender(std::string name, Connect connect) {
   using Blocks = LiveSet<decltype(connect())>;
   const auto hot = [=](std::size_t pairs, unsigned threads) {
     const auto prepare = [&](unsigned) {
-      const auto loop = [pairs, client = connect()] {
+      auto loop = [pairs, client = connect()] {
         for (std::size_t pair = 0; pair < pairs; ++pair) {
           auto block = client.allocate(4 * kib);
           client.free(block);

@@ -76,12 +76,25 @@ void verify(bool holds, const char* what) {
 }
 
 std::string size_name(std::size_t bytes) {
-  return bytes % gib == 0 ? std::to_string(bytes / gib) + " GiB" : std::to_string(bytes / mib) + " MiB";
+  constexpr std::array units{" B", " KiB", " MiB", " GiB"};
+  std::size_t unit = 0;
+  for (; bytes % kib == 0 && unit + 1 < units.size(); ++unit) bytes /= kib;
+  return std::to_string(bytes) + units[unit];
 }
 
 void randomise(std::span<std::uint32_t> words, std::uint64_t seed) {
   std::mt19937_64 random(seed);
   for (std::uint32_t& word : words) word = static_cast<std::uint32_t>(random());
+}
+
+std::vector<std::byte> random_bytes(std::size_t count, std::uint64_t seed) {
+  std::mt19937_64 random(seed);
+  std::vector<std::byte> bytes(count);
+  for (std::size_t at = 0; at < count; at += sizeof seed) {
+    const std::uint64_t word = random();
+    std::memcpy(&bytes[at], &word, std::min(sizeof word, count - at));
+  }
+  return bytes;
 }
 
 double seconds_on_threads(unsigned threads, const std::function<std::function<void()>(unsigned)>& prepare) {

@@ -61,6 +61,7 @@ std::string size_name(std::size_t bytes);
 
 /// The same words for the same seed.
 void randomise(std::span<std::uint32_t> words, std::uint64_t seed);
+std::vector<std::byte> random_bytes(std::size_t count, std::uint64_t seed);
 
 /// Calls `prepare(index)` on each of `threads` new threads, and then, on all at once, the function that it returned.
 /// Gives the seconds that the slowest one took.
@@ -71,5 +72,7 @@ void pinned_group(Run& run);
 void lookup_group(Run& run);
 void import_group(Run& run);
 void kernel_group(Run& run);
+void batch_group(Run& run);
+void strided_group(Run& run);
 
 }  // namespace bench

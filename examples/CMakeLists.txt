@@ -16,7 +16,7 @@ foreach(source quickstart.cpp offload_runtime.c)
 endforeach()
 
 # kernel_bodies stands in for their PTX on the CUDA double.
-foreach(source saxpy.cpp out_of_core.cpp reduction.c)
+foreach(source saxpy.cpp camera.cpp out_of_core.cpp reduction.c)
   memferry_example(${source} ON ${MEMFERRY_TEST_DEVICES} LINK kernel_bodies)
 endforeach()
 
@@ -58,7 +58,7 @@ if(TARGET memferry_cuda_headers AND MEMFERRY_NVCC)
   add_test(NAME example.cuda_runtime COMMAND ${program})
   set_tests_properties(example.cuda_runtime PROPERTIES SKIP_RETURN_CODE 77)
 
-  foreach(source examples/saxpy.cpp examples/out_of_core.cpp examples/reduction.c tests/conformance/kernels.hpp)
+  foreach(source examples/saxpy.cpp examples/camera.cpp examples/out_of_core.cpp examples/reduction.c tests/conformance/kernels.hpp)
     cmake_path(GET source STEM name)
     add_test(NAME ptx.${name} COMMAND ${CMAKE_COMMAND} -DNVCC=${MEMFERRY_NVCC} -DSOURCE=${PROJECT_SOURCE_DIR}/${source}
                                       -P ${PROJECT_SOURCE_DIR}/tests/cuda/ptx_check.cmake)

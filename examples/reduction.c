@@ -49,6 +49,7 @@ static mfy_status partial_dots_on_host(const mfy_grid* grid, const mfy_host_argu
   const float* x = arguments[2].data;
   const float* y = arguments[3].data;
   float* sums = arguments[4].data;
+  if (count == 0) return mfy_fail(MFY_ERROR_INVALID_ARGUMENT, "there is no room for a sum");
   for (uint32_t s = 0; s < count; ++s) sums[s] = 0;
   for (uint32_t i = 0; i < n; ++i) sums[i % count] += x[i] * y[i];
   return MFY_OK;

@@ -35,5 +35,5 @@ sed -E 's/ -Winvalid-pch -include [^ ]*cmake_pch\.hx*//' build/compile_commands.
 # Only what the build compiles has flags. The analyzer's default depth would take five times as long.
 matching '\.(c|cpp)$' | while read -r source; do
   if grep -qF "\"file\": \"$PWD/$source\"" build/compile_commands.json; then echo "$source"; fi
-done | xargs -r -P "$jobs" -n 4 clang-tidy-22 --quiet -p build/lint --extra-arg=-Wno-unknown-warning-option \
+done | xargs -r -P "$jobs" -n 1 clang-tidy-22 --quiet -p build/lint --extra-arg=-Wno-unknown-warning-option \
   --extra-arg=-Xclang --extra-arg=-analyzer-config --extra-arg=-Xclang --extra-arg=max-nodes=10000

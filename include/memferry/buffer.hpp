@@ -3,6 +3,7 @@
 
 #include <memferry/c/buffer.h>
 
+#include <algorithm>
 #include <memferry/detail/handle.hpp>
 #include <memferry/host_range.hpp>
 
@@ -144,9 +145,8 @@ template <class T, class Function, class Source>
 Buffer<T> allocate(Function function, Source* source, std::size_t count, const AllocateOptions& options) {
   auto c = sized<mfy_allocate_options>();
   c.memory = static_cast<mfy_memory>(options.memory);
-  c.alignment = options.alignment != 0 && options.alignment >= alignof(T) ? options.alignment
-                : alignof(T) > alignof(std::max_align_t)                  ? alignof(T)
-                                                                          : options.alignment;
+  c.alignment = options.alignment;
+  if constexpr (alignof(T) > 16) c.alignment = std::max(options.alignment, alignof(T));  // every device gives 16
   c.unpooled = options.unpooled;
   c.require_locked = options.require_locked;
   const bool is_default = c.memory == MFY_MEMORY_DEVICE && c.alignment == 0 && !c.unpooled;

@@ -63,9 +63,6 @@ void read_sized(const void* given, void* known, Size known_size) {
   std::memcpy(known, given, std::min(size, known_size));
 }
 
-void check_output(const void* output) {
-  if (!output) refuse_null("the struct to fill in");
-  check_size(size_of(output));
-}
+void check_output(const void* output) { check_size(size_of(output)); }
 
 }  // namespace mfy

@@ -143,7 +143,7 @@ void write_struct(Struct* output, Struct value) {
     *output = value;
     return;
   }
-  check_output(output);
+  check_output(&required(output, "the struct to fill in"));
   value.struct_size = output->struct_size;
   std::memcpy(output, &value, std::min<Size>(value.struct_size, sizeof value));
 }

@@ -24,7 +24,7 @@ void cpu_copy_large(std::byte* to, const std::byte* from, Size bytes, Size whole
 /// is too large for the cache, the stores bypass it.
 inline void cpu_copy(std::byte* to, const std::byte* from, Size bytes, Size whole) {
   if (bytes < parallel_copy_from) {
-    std::memcpy(to, from, bytes);
+    std::memcpy(to, from, bytes);  // NOLINT(clang-analyzer-core.NonNullParamChecker): the route choice rules that out
   } else {
     cpu_copy_large(to, from, bytes, whole);
   }

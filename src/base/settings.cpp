@@ -20,8 +20,8 @@ std::string_view take_digits(std::string_view& rest) {
 
 std::optional<Size> parse_count(std::string_view digits) {
   Size value = 0;
-  const char* const end = digits.data() + digits.size();
-  const auto [stop, error] = std::from_chars(digits.data(), end, value);
+  const char* const end = digits.end();
+  const auto [stop, error] = std::from_chars(digits.begin(), end, value);
   return error == std::errc() && stop == end ? std::optional(value) : std::nullopt;
 }
 

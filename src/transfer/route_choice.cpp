@@ -15,12 +15,11 @@ RouteChoice forced_route(const Description& device, const CopyFacts& copy) {
   const char* why_not = nullptr;
   if (copy.forced == Route::direct && (copy.from == Side::device || copy.to == Side::device)) {
     why_not = "the CPU does not reach this device memory";
-  } else if (copy.forced == Route::driver && host_to_host) {
+  } else if (host_to_host &&
+             (copy.forced == Route::driver || (copy.forced == Route::staged && !device.runs_host_work))) {
     why_not = "both ends are host memory";
   } else if (copy.forced == Route::staged && !is_host(copy.from) && !is_host(copy.to)) {
     why_not = "neither end is host memory";
-  } else if (copy.forced == Route::staged && host_to_host && !device.runs_host_work) {
-    why_not = "both ends are host memory";
   } else if (copy.forced == Route::packed) {
     why_not = "the copy is contiguous";
   }

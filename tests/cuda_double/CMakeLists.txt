@@ -15,7 +15,7 @@ target_link_options(cuda_double PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:-Bsymbolic-functions LINKER:-z,nodelete)
 
 add_executable(cuda_double_tests
-  tests/kernel_test.cpp tests/memory_test.cpp tests/process_test.cpp tests/stream_test.cpp)
+  tests/box_test.cpp tests/kernel_test.cpp tests/memory_test.cpp tests/process_test.cpp tests/stream_test.cpp)
 target_link_libraries(cuda_double_tests PRIVATE
   cuda_double memferry_warnings GTest::gtest_main Threads::Threads ${CMAKE_DL_LIBS})
 # Optimizing the assertions takes far longer than running them.

@@ -90,6 +90,20 @@ void partial_dots(const Launch* launch, void*) {
   }
 }
 
+void grey(const Launch* launch, void*) {
+  const auto width = value<Word>(launch, 0);
+  const auto height = value<Word>(launch, 1);
+  const auto pitch = value<Word>(launch, 2);
+  const auto* rgb = elements<const std::uint8_t>(launch, 3, (height - 1) * pitch + 3 * width);
+  auto* out = elements<std::uint8_t>(launch, 4, width * height);
+  for (Word y = 0; rgb && out && y < threads(launch, 1, height); ++y) {
+    for (Word x = 0; x < threads(launch, 0, width); ++x) {
+      const std::uint8_t* const pixel = rgb + y * pitch + 3 * x;
+      out[y * width + x] = static_cast<std::uint8_t>((pixel[0] + 2 * pixel[1] + pixel[2]) / 4);
+    }
+  }
+}
+
 [[gnu::constructor]] void define_bodies() {
   void* const driver = dlopen("libcuda.so.1", RTLD_LAZY);
   if (!driver) return;
@@ -100,6 +114,7 @@ void partial_dots(const Launch* launch, void*) {
   define("coordinates", coordinates, nullptr);
   define("reverse_groups", reverse_groups, nullptr);
   define("saxpy", saxpy, nullptr);
+  define("grey", grey, nullptr);
   define("square", square, nullptr);
   define("partial_dots", partial_dots, nullptr);
 }

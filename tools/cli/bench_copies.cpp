@@ -15,7 +15,7 @@ struct Way {
 
 /// Keeps the type of `copy` inside the timed loop, where a call through std::function would show at 8 bytes.
 template <class Copy>
-Way way_of(std::string name, Copy copy) {
+Way way_of(std::string name, const Copy& copy) {
   return {std::move(name), copy, sampling::looped(copy)};
 }
 
@@ -29,7 +29,7 @@ struct Side {
 
 /// `host` is a span or a pinned Buffer.
 template <class Host>
-Side memferry_side(const mf::Stream& stream, Bytes bytes, Host host, const mf::Buffer<std::byte>& buffer,
+Side memferry_side(const mf::Stream& stream, Bytes bytes, const Host& host, const mf::Buffer<std::byte>& buffer,
                    mf::CopyOptions options = {}) {
   const auto upload = [=] {
     const mf::Route route = stream.copy(host, buffer, options).route;

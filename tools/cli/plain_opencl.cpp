@@ -7,10 +7,11 @@
 namespace cli {
 namespace {
 
-#define CLI_OPENCL_FUNCTION(name) \
-  decltype(&::name) name = reinterpret_cast<decltype(&::name)>(driver_function("libOpenCL.so.1", #name))
+#define CLI_OPENCL_FUNCTION(name)
+// NOLINTNEXTLINE(bugprone-macro-parentheses): a declarator
+decltype(&::name) name = reinterpret_cast<decltype(&::name)>(driver_function("libOpenCL.so.1", #name))
 
-struct Functions {
+    struct Functions {
   CLI_OPENCL_FUNCTION(clGetDeviceInfo);
   CLI_OPENCL_FUNCTION(clCreateContext);
   CLI_OPENCL_FUNCTION(clReleaseContext);

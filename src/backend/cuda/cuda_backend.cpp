@@ -121,8 +121,8 @@ class CudaDriver final : public Driver {
     int count = 0;
     check(cu.DeviceGetCount(&count), "cuDeviceGetCount");
     if (count == 0) fail(Code::not_found, "NVIDIA's driver finds no GPU; check nvidia-smi and CUDA_VISIBLE_DEVICES");
-    std::vector<Description> all;
-    for (Size ordinal = 0; ordinal < static_cast<Size>(count); ++ordinal) all.push_back(describe(ordinal));
+    std::vector<Description> all(static_cast<Size>(count));
+    for (Size ordinal = 0; ordinal < all.size(); ++ordinal) all[ordinal] = describe(ordinal);
     return all;
   }
   std::shared_ptr<Backend> open(Size index) override { return std::make_shared<CudaBackend>(index); }

@@ -112,8 +112,8 @@ Description describe_sim(Size index) {
 class SimDriver final : public Driver {
  public:
   std::vector<Description> start() override {
-    std::vector<Description> all;
-    for (Size index = 0; index < device_count; ++index) all.push_back(describe_sim(index));
+    std::vector<Description> all(device_count);
+    for (Size index = 0; index < device_count; ++index) all[index] = describe_sim(index);
     return all;
   }
   std::shared_ptr<Backend> open(Size index) override {

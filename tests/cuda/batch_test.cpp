@@ -1,0 +1,46 @@
+// Which of the driver's calls carry strided copies and batches.
+#include "cuda_double/control.hpp"
+#include "support/fixtures.hpp"
+
+namespace {
+
+class CudaBatches : public EveryDevice {
+ protected:
+  CudaBatches() { cuda_double_reset(); }
+  ~CudaBatches() override { cuda_double_reset(); }
+
+  const Bytes data = random_bytes(8 * page);
+  const std::vector<mf::Piece> pieces{{0, 4 * page, 4 * page}, {4 * page, 0, 4 * page}};
+};
+
+}  // namespace
+
+TEST_F(CudaBatches, LargePinnedPiecesTakeTheBatchCallWhereItIsSafe) {
+  const auto buffer = device.allocate<Byte>(data.size());
+  stream.copy_pieces(device.pin(data), buffer, pieces);
+  EXPECT_EQ(cuda_double_calls("cuMemcpyBatchAsync"), info.driver == "CUDA 13.0" ? 1U : 0U);
+  EXPECT_TRUE(same_bytes(download(stream, buffer.first(4 * page)), std::span(data).last(4 * page)));
+}
+
+TEST_F(CudaBatches, PitchedRowsTakeOneCallUnlessTheyCrossRegistrations) {
+  const auto layout = mf::Layout::pitched(mf::dtype::uint8, {8, 1000}, page);
+  const mf::Tensor target = device.allocate(mf::Layout::dense(mf::dtype::uint8, layout.shape()));
+  stream.copy(mf::Tensor(device.pin(data), layout), target);
+  EXPECT_TRUE(cuda_double_calls("cuMemcpy2DAsync") == 1 && cuda_double_calls("cuMemcpyHtoDAsync") == 0);
+
+  stream.fill(target.buffer<Byte>(), 0);
+  const auto half = device.pin(std::span(data).first(4 * page + 500));
+  stream.copy(mf::Tensor(device.pin(data), layout), target);
+  EXPECT_TRUE(
+      same_bytes(download(stream, target.buffer<Byte>().slice(4000, 1000)), std::span(data).subspan(4 * page, 1000)));
+}
+
+TEST_F(CudaBatches, KernelsThatDoNotLoadLeaveTheCopyToTheDriver) {
+  cuda_double_fail("cuModuleLoadDataEx", 209, 0, cuda_double_forever);
+  const auto buffer = device.allocate<Byte>(data.size());
+  for (int round = 0; round < 2; ++round) {
+    EXPECT_EQ(stream.copy_pieces(data, buffer, pieces, {mf::Route::packed}).route, mf::Route::driver);
+  }
+  EXPECT_EQ(cuda_double_calls("cuModuleLoadDataEx"), 1U);
+  EXPECT_TRUE(same_bytes(download(stream, buffer.last(4 * page)), std::span(data).first(4 * page)));
+}
