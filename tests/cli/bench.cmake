@@ -35,4 +35,4 @@ refused(1 "cannot measure 1 PiB on host" bench --sizes 1024T)
 
 # The cold row idles only where it is timed.
 run(0 bench --device sim --sizes 4KiB --only fresh_cold --json)
-expect_json(rows=1 rows.0.work=fresh_cold)
+expect_json(device=sim:0 device_info.backend=sim rows=1 rows.0.work=fresh_cold)

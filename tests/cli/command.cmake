@@ -84,3 +84,24 @@ endfunction()
 function(random_file name bytes)
   execute_process(COMMAND head -c ${bytes} /dev/urandom OUTPUT_FILE ${SCRATCH}/${name} COMMAND_ERROR_IS_FATAL ANY)
 endfunction()
+
+# tensor_file(NAME PREFIX WIDTH HEADER BYTES): the prefix as printf takes it, the header's length in that many bytes, the
+# header, and random data.
+function(tensor_file name prefix width header bytes)
+  string(LENGTH "${header}" length)
+  foreach(byte RANGE 1 ${width})
+    math(EXPR low "${length} % 256" OUTPUT_FORMAT HEXADECIMAL)
+    math(EXPR length "${length} / 256")
+    string(REPLACE "0x" "\\x" low ${low})
+    string(APPEND prefix ${low})
+  endforeach()
+  file(WRITE ${SCRATCH}/header "${header}")
+  execute_process(COMMAND sh -c "env printf \"$0\" && cat header && rm header && head -c ${bytes} /dev/urandom" "${prefix}"
+                  WORKING_DIRECTORY ${SCRATCH} OUTPUT_FILE ${SCRATCH}/${name} COMMAND_ERROR_IS_FATAL ANY)
+endfunction()
+
+function(two_tensors name)
+  tensor_file(${name} "" 8 [=[{"__metadata__": {"format": "pt"},
+    "bias": {"dtype": "BF16", "shape": [3], "data_offsets": [4800, 4806]},
+    "weight": {"dtype": "F32", "shape": [3, 400], "data_offsets": [0, 4800]}}]=] 4806)
+endfunction()

@@ -9,18 +9,23 @@ foreach(case route/device/automatic route/device/staged route/pinned/automatic c
 endforeach()
 expect(out "\n[0-9]+ passed, 0 failed, [0-9]+ skipped\n$")
 
+# Tensors go there and back.
+two_tensors(model.safetensors)
+run(0 load model.safetensors --verify --json)
+expect_json(format=safetensors tensors=2 bytes=4806 verified=ON)
+
 # A file goes there and back, and the benchmark runs against this driver's plain calls. Only real devices have rates.
 random_file(data 1000003)
 set(load load data --verify)
 set(bench bench --sizes 9,1MiB --samples 1 --no-cold)
 if(DEVICE MATCHES "^(host|pocl|rusticl)$")
   run(0 ${load} --json)
-  expect_json(bytes=1000003 verified=ON device.simulated=OFF upload.bytes_per_second=+ total.seconds=+)
+  expect_json(bytes=1000003 verified=ON device_info.simulated=OFF bytes_per_second=+ seconds=+)
   run(0 ${bench} --json)
   expect_json(rows.0.bytes=9 rows.0.ratio=+ rows.0.memferry.median_seconds=+ rows.0.baseline.bytes_per_second=+ skipped=0)
 else()
   run(0 ${load} --json)
-  expect_json(bytes=1000003 verified=ON device.simulated=ON upload=null total=null)
+  expect_json(bytes=1000003 verified=ON device_info.simulated=ON bytes_per_second=null seconds=null)
   run(0 ${bench} --json)
   expect_json(rows.0.bytes=9 rows.0.ratio=null)
   expect_no(out "second")

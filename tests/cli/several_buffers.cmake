@@ -5,5 +5,5 @@ random_file(tail 1000001)
 execute_process(COMMAND sh -c "truncate -s 268000000 data && cat tail >> data" WORKING_DIRECTORY ${SCRATCH}
                 COMMAND_ERROR_IS_FATAL ANY)
 run(0 load data --verify --json ENV POCL_MEMORY_LIMIT=1)
-expect_json(device.max_buffer_bytes=268435456 bytes=269000001 buffers=2 verified_by=bytes)
+expect_json(device_info.max_buffer_bytes=268435456 bytes=269000001 buffers=2 verified_by=bytes)
 file(REMOVE ${SCRATCH}/data)

@@ -4,8 +4,8 @@ find_package(nlohmann_json 3.9 REQUIRED)
 # As objects, so that the tests can link the same command to a faulty library.
 add_library(memferry_cli_objects OBJECT
   bare_copy.cpp bench.cpp bench_copies.cpp bench_fresh.cpp bench_host_memory.cpp bench_ring.cpp bytes.cpp check.cpp
-  check_copies.cpp check_memory.cpp check_order.cpp check_trial.cpp host_memory.cpp info.cpp input.cpp load.cpp main.cpp
-  options.cpp plain_driver.cpp progress.cpp report_json.cpp report_text.cpp sampling.cpp units.cpp)
+  check_copies.cpp check_memory.cpp check_order.cpp check_trial.cpp host_memory.cpp info.cpp input.cpp load.cpp
+  load_bytes.cpp load_tensors.cpp main.cpp options.cpp plain_driver.cpp progress.cpp report_json.cpp report_text.cpp sampling.cpp units.cpp)
 target_link_libraries(memferry_cli_objects
   PUBLIC memferry Threads::Threads ${CMAKE_DL_LIBS}
   PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json memferry_warnings)

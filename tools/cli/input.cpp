@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <memferry/tensor_file.hpp>
 #include <system_error>
 
 namespace cli {
@@ -16,7 +17,8 @@ namespace {
 class File final : public Input {
  public:
   explicit File(const std::string& path)
-      : name_(path == "-" ? "standard input" : "'" + path + "'"),
+      : path_(path == "-" ? "/dev/stdin" : path),
+        name_(path == "-" ? "standard input" : quoted_name(path)),
         descriptor_(path == "-" ? dup(STDIN_FILENO) : open(path.c_str(), O_RDONLY | O_CLOEXEC)) {
     if (descriptor_ < 0) fail("open", errno);
   }
@@ -36,8 +38,20 @@ class File final : public Input {
   std::string name() const override { return name_; }
   std::optional<std::size_t> expected_size() const override { return size_; }
 
+  std::optional<std::string> path() const override {
+    return size_ && start_ == 0 ? std::optional(path_) : std::nullopt;
+  }
+
+  ConstBytes peek(std::size_t count) override {
+    peeked_.resize(count);
+    unread_ = read(peeked_);
+    return unread_;
+  }
+
   Bytes read(Bytes room) override {
-    std::size_t done = 0;
+    std::size_t done = std::min(room.size(), unread_.size());
+    std::copy_n(unread_.begin(), done, room.begin());
+    unread_ = unread_.subspan(done);
     while (done < room.size() && !ended_) {
       const ssize_t count = ::read(descriptor_, room.data() + done, room.size() - done);
       if (count >= 0) {
@@ -56,6 +70,7 @@ class File final : public Input {
   void rewind() override {
     if (lseek(descriptor_, start_, SEEK_SET) < 0) fail("rewind", errno);
     ended_ = false;
+    unread_ = {};
   }
 
  private:
@@ -63,10 +78,13 @@ class File final : public Input {
     throw std::system_error(error, std::generic_category(), std::string("cannot ") + action + " " + name_);
   }
 
+  std::string path_;
   std::string name_;
   int descriptor_;
   off_t start_ = 0;
   std::optional<std::size_t> size_;
+  std::vector<std::byte> peeked_;
+  ConstBytes unread_;   // of those
   bool ended_ = false;  // a terminal reports its end only once
 };
 
@@ -90,6 +108,8 @@ class Sample final : public Input {
 };
 
 }  // namespace
+
+std::string quoted_name(const std::string& name) { return std::string("'").append(memferry::escape(name)) + "'"; }
 
 std::unique_ptr<Input> open_file(const std::string& path) {
   auto file = std::make_unique<File>(path);

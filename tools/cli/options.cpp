@@ -54,9 +54,13 @@ void add_device(CLI::App& command, std::string& device) {
 
 void describe_load(CLI::App& command, LoadOptions& options) {
   const auto set_file = [&](const std::string& file) { options.file = file; };
-  command.add_option_function<std::string>("FILE", set_file, "Any file, or - for standard input; by default a sample");
+  command.add_option_function<std::string>(
+      "FILE", set_file, "A file, a model's folder or index, or - for standard input; by default a sample");
   add_device(command, options.device);
   command.add_flag("--verify", options.verify, "Read the bytes back and compare them");
+  CLI::Option* const list = command.add_flag("--list", options.list, "Show each tensor, and the metadata");
+  command.add_flag("--raw", options.raw, "Take the bytes as they are, whatever their format")->excludes(list);
+  command.add_flag("--direct-io", options.direct_io, "Bypass the page cache, where the file system allows it");
 }
 
 void describe_bench(CLI::App& command, BenchOptions& options, bool& no_cold) {
@@ -105,7 +109,8 @@ std::variant<Request, ExitStatus> parse_arguments(int count, const char* const* 
   };
   const InfoOptions info;
   add_command("info", "List the devices and their limits, and say why a back end is absent", info);
-  describe_load(add_command("load", "Put a file on a device; print the route and the rate", load), load);
+  describe_load(add_command("load", "Put a file's tensors or bytes on a device; print the route and the rate", load),
+                load);
   describe_bench(add_command("bench", "Time memferry beside the plain driver calls", bench), bench, no_cold);
   describe_check(add_command("check", "Test a device and its driver", check), check);
 

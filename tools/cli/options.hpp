@@ -21,6 +21,9 @@ struct LoadOptions {
   std::string device;
   std::optional<std::string> file;  ///< None asks for the generated sample.
   bool verify = false;
+  bool list = false;
+  bool raw = false;
+  bool direct_io = false;
 };
 
 struct BenchOptions {

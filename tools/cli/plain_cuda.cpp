@@ -7,11 +7,12 @@ namespace {
 
 // cuda.h renames a function to the symbol of its current ABI, and the detour lets it do so before the name is quoted.
 #define CLI_QUOTED(symbol) #symbol
-#define CLI_CUDA_FUNCTION(name)
-// NOLINTNEXTLINE(bugprone-macro-parentheses): a declarator
-decltype(&::name) name = reinterpret_cast<decltype(&::name)>(driver_function("libcuda.so.1", CLI_QUOTED(name)))
+// NOLINTBEGIN(bugprone-macro-parentheses): a declarator
+#define CLI_CUDA_FUNCTION(name) \
+  decltype(&::name) name = reinterpret_cast<decltype(&::name)>(driver_function("libcuda.so.1", CLI_QUOTED(name)))
+// NOLINTEND(bugprone-macro-parentheses)
 
-    struct Functions {
+struct Functions {
   CLI_CUDA_FUNCTION(cuGetErrorName);
   CLI_CUDA_FUNCTION(cuCtxSetCurrent);
   CLI_CUDA_FUNCTION(cuStreamCreate);

@@ -7,11 +7,12 @@
 namespace cli {
 namespace {
 
-#define CLI_OPENCL_FUNCTION(name)
-// NOLINTNEXTLINE(bugprone-macro-parentheses): a declarator
-decltype(&::name) name = reinterpret_cast<decltype(&::name)>(driver_function("libOpenCL.so.1", #name))
+// NOLINTBEGIN(bugprone-macro-parentheses): a declarator
+#define CLI_OPENCL_FUNCTION(name) \
+  decltype(&::name) name = reinterpret_cast<decltype(&::name)>(driver_function("libOpenCL.so.1", #name))
+// NOLINTEND(bugprone-macro-parentheses)
 
-    struct Functions {
+struct Functions {
   CLI_OPENCL_FUNCTION(clGetDeviceInfo);
   CLI_OPENCL_FUNCTION(clCreateContext);
   CLI_OPENCL_FUNCTION(clReleaseContext);

@@ -94,6 +94,10 @@ Json json_of(const CaseResult& one) {
           {"detail", one.outcome == Outcome::passed ? Json() : Json(one.detail)}};
 }
 
+Json json_of(const mf::Entry& entry) {
+  return {{"name", entry.name}, {"dtype", to_string(entry.dtype)}, {"shape", entry.shape}, {"bytes", entry.size_bytes}};
+}
+
 template <class T>
 Json list_of(const std::vector<T>& items) {
   Json list = Json::array();
@@ -104,8 +108,8 @@ Json list_of(const std::vector<T>& items) {
 void print(const char* command, const Json& fields) {
   Json document{{"version", mf::version()}, {"command", command}};
   document.update(fields);
-  // A file's name, or a driver's, need not be UTF-8.
-  std::cout << document.dump(2, ' ', false, Json::error_handler_t::replace) << '\n';
+  // A file's name, or a driver's, need not be UTF-8. As ASCII, no tensor's name can steer a terminal.
+  std::cout << document.dump(2, ' ', true, Json::error_handler_t::replace) << '\n';
 }
 
 }  // namespace
@@ -117,34 +121,37 @@ void print_json(const InfoResult& result) {
 }
 
 void print_json(const LoadResult& result) {
-  const auto timing = [&](double LoadTimes::* which) {
-    if (!result.times) return Json();
-    const double seconds = *result.times.*which;
-    return Json{{"seconds", seconds}, {"bytes_per_second", rate_of(result.bytes, seconds)}};
-  };
+  const bool has_rate = result.seconds && result.bytes > 0;
   const bool verified = result.verification != Verification::none;
   const char* const method = result.verification == Verification::bytes ? "bytes" : "checksums";
-  print("load", {{"device", json_of(result.device)},
+  print("load", {{"device", result.device.name},
+                 {"device_info", json_of(result.device)},
                  {"file", or_null(result.file)},
+                 {"format", to_string(result.format)},
                  {"bytes", result.bytes},
-                 {"buffers", result.buffers},
+                 {"buffers", or_null(result.buffers)},
+                 {"shards", or_null(result.shards)},
                  {"route", to_string(result.route)},
                  {"reason", result.reason},
-                 {"upload", timing(&LoadTimes::upload_seconds)},
-                 {"total", timing(&LoadTimes::total_seconds)},
+                 {"seconds", or_null(result.seconds)},
+                 {"bytes_per_second", has_rate ? Json(rate_of(result.bytes, *result.seconds)) : Json()},
                  {"verified", verified},
-                 {"verified_by", verified ? Json(method) : Json()}});
+                 {"verified_by", verified ? Json(method) : Json()},
+                 {"metadata", Json::object_t(result.metadata.begin(), result.metadata.end())},
+                 {"tensors", list_of(result.tensors)}});
 }
 
 void print_json(const BenchResult& result) {
-  print("bench", {{"device", json_of(result.device)},
+  print("bench", {{"device", result.device.name},
+                  {"device_info", json_of(result.device)},
                   {"rows", list_of(result.rows)},
                   {"host_memory", list_of(result.host_memory)},
                   {"skipped", list_of(result.skipped)}});
 }
 
 void print_json(const CheckResult& result) {
-  print("check", {{"device", json_of(result.device)},
+  print("check", {{"device", result.device.name},
+                  {"device_info", json_of(result.device)},
                   {"seed", result.seed},
                   {"cases", list_of(result.cases)},
                   {"passed", result.count(Outcome::passed)},

@@ -21,7 +21,7 @@ void print_device(const mf::DeviceInfo& device) {
 
 using Cells = std::vector<std::string>;
 
-/// `sides` has an 'l' or an 'r' for each column.
+/// `sides` has an 'l' or an 'r' for each column, or a '-' for one that is not padded.
 void print_table(const std::vector<Cells>& rows, std::string_view sides) {
   std::vector<std::size_t> widths(sides.size());
   for (const Cells& row : rows) {
@@ -66,6 +66,41 @@ void print_listed(const ListedDevice& listed, bool is_default) {
                         limit_text(limits->cached_bytes));
   }
   if (listed.error) field("error", *listed.error);
+}
+
+std::string count_text(std::size_t count, const char* thing) {
+  return std::to_string(count) + " " + thing + (count == 1 ? "" : "s");
+}
+
+std::string shape_text(const mf::Shape& shape) {
+  std::string text = "[";
+  for (const std::size_t count : shape) text.append(text.size() > 1 ? ", " : "").append(std::to_string(count));
+  return text + "]";
+}
+
+void print_contents(const LoadResult& result) {
+  if (result.format == mf::Format::raw) return print_field("format", "raw bytes");
+  const std::size_t shards = result.shards.value_or(1);
+  print_field("format", std::string(to_string(result.format)) + (shards > 1 ? ", " + count_text(shards, "shard") : ""));
+  std::map<std::string, std::size_t> types;
+  for (const mf::Entry& entry : result.tensors) ++types[to_string(entry.dtype)];
+  std::string summary;
+  for (const auto& [type, count] : types)
+    summary += (summary.empty() ? ": " : ", ") + std::to_string(count) + " " + type;
+  if (result.tensors.size() == 1) summary = ": " + types.begin()->first + " " + shape_text(result.tensors[0].shape);
+  print_field("tensors", count_text(result.tensors.size(), "tensor") + summary);
+}
+
+/// The names come last, as one of them may be very long.
+void print_list(const LoadResult& result) {
+  for (const auto& [key, value] : result.metadata) print_field("metadata", mf::escape(key) + ": " + mf::escape(value));
+  std::cout << '\n';
+  std::vector<Cells> table{{"dtype", "shape", "size", "name"}};
+  for (const mf::Entry& entry : result.tensors) {
+    table.push_back(
+        {to_string(entry.dtype), shape_text(entry.shape), size_text(entry.size_bytes), mf::escape(entry.name)});
+  }
+  print_table(table, "llr-");
 }
 
 const char* meaning_of(Work work) {
@@ -126,21 +161,20 @@ void print_text(const InfoResult& result) {
 }
 
 void print_text(const LoadResult& result) {
-  print_field("input", result.file.value_or("a generated sample"));
+  print_field("input", mf::escape(result.file.value_or("a generated sample")));
   print_device(result.device);
-  print_field("size", size_text(result.bytes) + " (" + std::to_string(result.bytes) + " bytes) in " +
-                          std::to_string(result.buffers) + (result.buffers == 1 ? " buffer" : " buffers"));
+  print_contents(result);
+  print_field("size", size_text(result.bytes) + " (" + std::to_string(result.bytes) + " bytes)" +
+                          (result.buffers ? " in " + count_text(*result.buffers, "buffer") : ""));
   print_field("route", std::string(to_string(result.route)) + ": " + result.reason);
-  if (const auto& times = result.times) {
-    const auto speed = [&](double seconds) { return rate_text(result.bytes, seconds) + ", " + time_text(seconds); };
-    print_field("upload", speed(times->upload_seconds) + " to allocate and copy");
-    print_field("total",
-                speed(times->total_seconds) + (result.file ? " with reading the input" : " with generating it"));
-  } else if (result.bytes > 0) {
-    print_field("rate", not_timed);
+  if (result.bytes > 0) {
+    print_field("rate", !result.seconds ? not_timed
+                                        : rate_text(result.bytes, *result.seconds) + ", " + time_text(*result.seconds) +
+                                              (result.file ? " to allocate, read and copy" : " to allocate and copy"));
   }
   if (result.verification == Verification::bytes) print_field("verified", "every byte came back the same");
   if (result.verification == Verification::checksums) print_field("verified", "what came back has the same checksums");
+  if (result.lists && result.format != mf::Format::raw) print_list(result);
 }
 
 void print_text(const BenchResult& result) {
