@@ -1,5 +1,6 @@
 add_executable(memferry_benchmarks
-  batch.cpp strided.cpp import.cpp kernel.cpp lookup.cpp main.cpp pinned.cpp pool.cpp run.cpp ${PROJECT_SOURCE_DIR}/tools/cli/sampling.cpp)
+  batch.cpp file.cpp import.cpp kernel.cpp lookup.cpp main.cpp pinned.cpp pool.cpp run.cpp strided.cpp
+  ${PROJECT_SOURCE_DIR}/tools/cli/sampling.cpp)
 target_include_directories(memferry_benchmarks PRIVATE ${PROJECT_SOURCE_DIR}/tools/cli)
 target_link_libraries(memferry_benchmarks PRIVATE memferry memferry_warnings Threads::Threads ${CMAKE_DL_LIBS})
 

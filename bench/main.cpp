@@ -16,6 +16,8 @@ groups (all of them if none is named):
   kernel   launches and a round trip through a kernel, beside plain OpenCL
   batch    scattered pieces, beside a loop of driver calls
   strided  transposes, planes and pitched rows, beside memcpy, the Rect call and packing by hand
+  file     read_file, cached and cold, beside mmap and a plain OpenCL write
+  model    the cost of many tensors, and the host memory that a load of 5 GiB needs
 
 --device NAME   as Device::open takes it; the default device if left out
 --quick         small workloads, only to see that everything works
@@ -37,6 +39,8 @@ constexpr auto groups = std::to_array<Group>({
     {"kernel", bench::kernel_group},
     {"batch", bench::batch_group},
     {"strided", bench::strided_group},
+    {"file", bench::file_group},
+    {"model", bench::model_group},
 });
 
 int run_command(std::span<char*> arguments) {

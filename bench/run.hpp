@@ -74,5 +74,7 @@ void import_group(Run& run);
 void kernel_group(Run& run);
 void batch_group(Run& run);
 void strided_group(Run& run);
+void file_group(Run& run);
+void model_group(Run& run);
 
 }  // namespace bench

@@ -7,6 +7,7 @@ opencl_packages=(ocl-icd-libopencl1 pocl-opencl-icd)
 test_packages=("${build_packages[@]}" "${opencl_packages[@]}" mesa-opencl-icd oclgrind ocl-icd-opencl-dev libgtest-dev
   libclblast-dev pkg-config util-linux python3-dev python3-venv)
 lint_packages=(clang-22 clang-format-22 clang-tidy-22 shellcheck git)
+fuzz_packages=(clang-22 libclang-rt-22-dev)
 
 # On systems without dpkg, a package is recognised by a program or a file of its own, if it has a telling one.
 declare -A package_signs=(

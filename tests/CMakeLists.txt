@@ -61,6 +61,7 @@ if(TARGET memferry_cuda_headers)
   endforeach()
 endif()
 
+add_subdirectory(files)
 add_subdirectory(process)
 if(MEMFERRY_CLI)
   add_subdirectory(cli)

@@ -1,0 +1,23 @@
+# Tests with Huge in their name need gigabytes. Headers and Replacing are the same on any device, and run once.
+memferry_test_program(file_tests ${CMAKE_CURRENT_SOURCE_DIR})
+foreach(device IN LISTS MEMFERRY_TEST_DEVICES)
+  memferry_add_test(files ON ${device} COMMAND file_tests --gtest_filter=-*Huge*:Headers*:Replacing*)
+endforeach()
+memferry_add_test(file_formats ON host COMMAND file_tests --gtest_filter=Headers*:Replacing*)
+
+if(NOT MEMFERRY_SANITIZE)
+  foreach(device sim pocl)
+    memferry_add_test(huge_file ON ${device} COMMAND file_tests --gtest_filter=*Huge* PROPERTIES RESOURCE_LOCK memory)
+  endforeach()
+endif()
+
+# Against NumPy and the safetensors package, which are in the Python package's test environment.
+if(MEMFERRY_PYTHON)
+  add_executable(file_relay peers/relay.cpp)
+  target_link_libraries(file_relay PRIVATE memferry memferry_warnings)
+  target_compile_options(file_relay PRIVATE -O0)
+  foreach(device sim pocl)
+    memferry_add_test(file_peers ON ${device} COMMAND ${MEMFERRY_PYTHON_PROGRAM} -B
+                      ${CMAKE_CURRENT_SOURCE_DIR}/peers/compare.py $<TARGET_FILE:file_relay>)
+  endforeach()
+endif()
