@@ -101,6 +101,17 @@ class Buffer {
     return D::from_c(found);
   }
 
+  /// Names the whole allocation in the checker's reports, the trace and the log.
+  void set_label(const std::string& label) const { detail::check(mfy_buffer_set_label(c_, label.c_str())); }
+  /// Empty if it has none.
+  std::string label() const {
+    std::string text;
+    for (std::uint64_t length = 0;; text.resize(length)) {
+      detail::check(mfy_buffer_get_label(c_, text.data(), text.size() + 1, &length));
+      if (length == text.size()) return text;
+    }
+  }
+
   /// Takes over a reference from the C API. To share one, retain it first.
   static Buffer from_c(mfy_buffer buffer) noexcept {
     Buffer made;

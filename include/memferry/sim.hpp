@@ -48,15 +48,25 @@ enum class Sharing : std::int32_t {
   private_copy = MFY_SIM_SHARING_PRIVATE_COPY,  ///< It claims to share and keeps a copy, as OpenCL allows.
 };
 
+/// What the checker reports as `misuse`.
+enum class Checks : std::int32_t {
+  unchanged = MFY_SIM_CHECKS_UNCHANGED,
+  off = MFY_SIM_CHECKS_OFF,
+  on = MFY_SIM_CHECKS_ON,          ///< The default, unless MEMFERRY_SIM_CHECKS is set.
+  strict = MFY_SIM_CHECKS_STRICT,  ///< Also a read of device memory that is only partly written.
+};
+
 struct Options {
   Sharing sharing = Sharing::unchanged;
-  std::size_t max_registration = 0;  ///< Larger ones are refused; 0 leaves it unchanged.
+  std::size_t max_registration = 0;   ///< Larger ones are refused; 0 leaves it unchanged.
+  Checks checks = Checks::unchanged;  ///< Change it only while no work is queued.
 };
 
 /// Lasts until the device closes. No other thread may be using the device.
 inline void configure(const Device& device, Options options) {
   auto c = detail::sized<mfy_sim_options>();
   c.sharing = static_cast<mfy_sim_sharing>(options.sharing);
+  c.checks = static_cast<mfy_sim_checks>(options.checks);
   c.max_registration = options.max_registration;
   detail::check(mfy_sim_configure(device.c_handle(), &c));
 }

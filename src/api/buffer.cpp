@@ -1,6 +1,7 @@
 // The entry points of memferry/c/buffer.h.
 #include "api/boundary.hpp"
 #include "core/allocate.hpp"
+#include "core/label.hpp"
 
 using namespace mfy;
 
@@ -84,6 +85,21 @@ mfy_status mfy_buffer_get_info(mfy_buffer buffer, mfy_buffer_info* info) {
       found.locked = whole->pinned_in != nullptr;
     }
     write_struct(info, found);
+  });
+}
+
+mfy_status mfy_buffer_set_label(mfy_buffer buffer, const char* label) {
+  return answer([&] {
+    if (Allocation* whole = from_c(buffer).allocation) set_label(*whole, label ? label : "");
+  });
+}
+
+mfy_status mfy_buffer_get_label(mfy_buffer buffer, char* label, uint64_t capacity, uint64_t* length) {
+  return answer([&] {
+    const Allocation* const whole = from_c(buffer).allocation;
+    const std::string found = whole ? label_of(*whole) : "";
+    if (capacity != 0) label[found.copy(&required(label, "the text to fill in"), capacity - 1)] = '\0';
+    if (length) *length = found.size();
   });
 }
 

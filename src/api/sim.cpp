@@ -15,6 +15,7 @@ struct mfy_sim_hold {
 namespace {
 
 static_assert(static_cast<int>(Fault::execution) == MFY_SIM_FAULT_EXECUTION &&
+              static_cast<int>(Checks::strict) == MFY_SIM_CHECKS_STRICT &&
               static_cast<int>(SimSharing::private_copy) == MFY_SIM_SHARING_PRIVATE_COPY);
 
 SimBackend& sim_of(Device& device) {
@@ -52,9 +53,11 @@ mfy_status mfy_sim_configure(mfy_device* device, const mfy_sim_options* options)
   return answer([&] {
     SimBackend& sim = sim_of(from_c(device));
     const mfy_sim_options given = read_struct(options);
+    const Checks checks = enum_from_c(given.checks, Checks::unavailable, Checks::strict, "mfy_sim_checks");
     if (given.sharing != MFY_SIM_SHARING_UNCHANGED) {
       sim.set_sharing(enum_from_c(given.sharing, SimSharing::none, SimSharing::private_copy, "mfy_sim_sharing"));
     }
+    if (given.checks != MFY_SIM_CHECKS_UNCHANGED) sim.set_checks(checks);
     if (given.max_registration != 0) sim.state().max_registration = given.max_registration;
   });
 }

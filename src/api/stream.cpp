@@ -2,6 +2,7 @@
 #include "api/boundary.hpp"
 #include "api/host_status.hpp"
 #include "core/host_function.hpp"
+#include "core/observers.hpp"
 
 using namespace mfy;
 
@@ -16,7 +17,7 @@ std::chrono::nanoseconds timeout_of(uint64_t nanoseconds) {
 mfy_status mfy_stream_create(mfy_device* device, mfy_stream** stream) {
   return perform([&] {
     mfy_stream*& result = required(stream, "the stream to fill in");
-    result = to_c(Ref<Stream>::adopt(new Stream(from_c(device))));
+    result = to_c(Stream::create(from_c(device)));
   });
 }
 
@@ -54,8 +55,10 @@ mfy_status mfy_stream_call(mfy_stream* stream, mfy_host_function function, mfy_o
     if (!function) refuse_null("the host function");
     const auto kept = Owner::from(from_c(owner));
     // It may write memory that a later upload reads.
-    run_host_function(target, {{nullptr, false, HostWrites::anywhere}}, kept,
-                      [function, data = owner.data] { call_users_code("a host function", function, data); });
+    observed(target, {"host function", Operation::Kind::host_function, Timing::queued, {}}, [&] {
+      run_host_function(target, {{nullptr, false, HostWrites::anywhere}}, kept,
+                        [function, data = owner.data] { call_users_code("a host function", function, data); });
+    });
     Owner::commit(kept);
   });
 }

@@ -58,6 +58,8 @@ class Queue {
   virtual void unmap(Place place, std::byte* mapped);
   /// Needs Description::runs_host_work. A queue that can stop does so when `work` throws.
   virtual void call(HostWork work) = 0;
+  /// The checker's own work, which counts as no command. Needs Description::checks.
+  virtual void inspect(HostWork work) { call(std::move(work)); }
   virtual void launch(Program& program, const Grid& grid, std::span<const LaunchArgument> arguments);
 
   virtual std::shared_ptr<Marker> mark(bool timed) = 0;

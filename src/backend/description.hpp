@@ -34,6 +34,9 @@ enum class PinDomain { system, sim, cuda };
 
 enum class KernelForm { host, opencl, cuda };
 
+/// What the checker reports on a device. Numbered like mfy_sim_checks.
+enum class Checks : std::int32_t { unavailable, off, on, strict };
+
 struct Description {
   Api api = Api::host;
   DeviceKind kind = DeviceKind::cpu;
@@ -50,6 +53,7 @@ struct Description {
   ImportMethod import_method = ImportMethod::wrapped;
   PinDomain pin_domain = PinDomain::system;
   KernelForm kernel_form = KernelForm::host;
+  Checks checks = Checks::unavailable;
 
   bool has_addresses = false;     // a part of an allocation serves as well as a whole one, so slabs can be carved
   bool knows_pointers = false;    // Backend::find_foreign is cheap enough to ask on every copy

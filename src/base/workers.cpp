@@ -13,6 +13,7 @@
 #include "base/failure.hpp"
 #include "base/process.hpp"
 #include "base/spin_lock.hpp"
+#include "base/trace.hpp"
 
 namespace mfy {
 namespace {
@@ -108,7 +109,10 @@ class Workers {
     for (;;) {
       const Size seen = announced_;
       ++inside_;  // before looking at the job: its leader keeps it alive while anyone is inside
-      if (Job* job = job_; job && job->seats-- > 0) job->work();
+      if (Job* job = job_; job && job->seats-- > 0) {
+        const ThreadSpan span("share of a copy");
+        job->work();
+      }
       --inside_;
       await_announcement(seen);
     }

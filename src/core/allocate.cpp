@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "core/deferred.hpp"
+#include "core/observers.hpp"
 
 namespace mfy {
 namespace {
@@ -63,6 +64,9 @@ Ref<Allocation> allocate(Device& device, Memory memory, Request request) {
   if (!request.stream) request.stream = device.sole_timeline();
   auto block = Ref<Allocation>::adopt(&allocate_block(device, memory, request));
   if (is_pinned) device.pins().enter(*block);
+  if (is_observed()) [[unlikely]] {
+    observe_allocation(*block);
+  }
   return block;
 }
 
@@ -117,6 +121,7 @@ Ref<Allocation> pin(Device& device, Range range, const PinOptions& options) {
     pinned->waits_when_dropped = !owner;
     if (owner) pinned->owners.push_back(owner);
     pin_for(*pinned, range, {range, options.foreign, owner}, options.require_locked);
+    if (is_observed()) observe_attachment(*pinned);
   }
   Owner::commit(owner);
   return Ref<Allocation>::adopt(pinned.leak());

@@ -1,5 +1,7 @@
 #include "core/allocation.hpp"
 
+#include "core/checker/checker.hpp"
+
 namespace mfy {
 namespace {
 
@@ -38,9 +40,11 @@ void Allocation::stamp(Timeline& timeline, Size tick, bool writes, bool native) 
 }
 
 void Allocation::wait_for_uses() {
+  const checker::Moment before = checker::moment_of(*this);
   for (const Use& use : uses_where(*this, [](const Use& each) { return !each.finished(); })) {
     use.timeline->wait(use.native ? use.timeline->tick_after_native_work(use.last) : use.last);
   }
+  checker::learn(before);
 }
 
 void Allocation::order_after_previous_owner(Timeline& timeline) {

@@ -57,7 +57,8 @@ class Allocation {
   bool zero_copy = false;  // an import that is shared with its home
   bool inherits = false;   // a block that was reused under queued work
 
-  SpinLock lock;  // guards `uses` while there are references
+  SpinLock lock;                   // guards `uses` while there are references
+  std::atomic<bool> noted{false};  // a label, the checker or the trace has to hear of its end
   RefCount references;
   Uses uses;
   std::atomic<std::byte*> twin_of{nullptr};  // a block that serves an import: that import's home

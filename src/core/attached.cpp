@@ -1,7 +1,9 @@
 #include "core/attached.hpp"
 
+#include "core/checker/checker.hpp"
 #include "core/deferred.hpp"
 #include "core/device.hpp"
+#include "core/observers.hpp"
 
 namespace mfy {
 
@@ -16,6 +18,7 @@ Ref<Attached> Attached::create(Device& device, Memory memory, Size size) {
 
 Attached::~Attached() {
   if (twin) twin->twin_of = nullptr;
+  if (noted) forget_notes(*this, waits_when_dropped || !owners.empty());
 }
 
 void Attached::hold_pins(Registrations covering, Range host_range) {
@@ -37,6 +40,7 @@ void Attached::add_owner(std::shared_ptr<void> owner) {
 
 void Attached::drop() noexcept {
   const auto own_device = Ref<Device>::adopt(device);
+  if (noted) checker::detach(*this);
   uses.mark_native_work();
   if (table) table->erase(*this);
   for (const auto& entry : pins) entry->remove_user();
@@ -55,6 +59,7 @@ void Attached::drop() noexcept {
   }
   if (keeps_something && !uses.finished()) return defer(*this);
   delete this;
+  if (is_observed()) observe_memory(*own_device);
 }
 
 Ref<Attached> AttachedTable::first_touching(Range range) const {

@@ -2,7 +2,9 @@
 
 #include "base/settings.hpp"
 #include "base/workers.hpp"
+#include "core/checker/checker.hpp"
 #include "core/deferred.hpp"
+#include "core/observers.hpp"
 
 namespace mfy {
 namespace {
@@ -26,9 +28,11 @@ Device::Device(std::shared_ptr<Backend> backend)
     : backend_(std::move(backend)),
       description_(backend_->description()),
       pins_(PinRegistry::of(description_.pin_domain)),
-      allocator_(*this, *backend_) {}
+      allocator_(*this, *backend_) {
+  device_opened(description_);
+}
 
-Device::~Device() = default;
+Device::~Device() { device_closed(description_); }
 
 Ref<Device> Device::open(const DeviceId& wanted) {
   Driver& driver = started_driver(wanted.api);
@@ -42,6 +46,7 @@ Ref<Device> Device::open(const DeviceId& wanted) {
     }
   }
   // Outside the lock: a driver may take a second to make a context.
+  start_observers();
   set_thread_limit(count_setting("MEMFERRY_THREADS").value_or(0));
   auto backend = wanted.adopted.context ? driver.adopt(wanted.adopted) : driver.open(wanted.index);
   if (wanted.adopted.context && wanted.adopted != backend->native()) return open({wanted.api, 0, backend->native()});
@@ -90,6 +95,7 @@ void Device::trim() {
   reap_timelines(false);
   collect_deferred();
   allocator_.trim();
+  observe_memory(*this);
 }
 
 Timeline& Device::open_timeline(std::shared_ptr<Queue> adopted) {
@@ -136,6 +142,7 @@ void Device::reap_timelines(bool wait) noexcept {
   for (Timeline*& timeline : closed) {
     const Size last = timeline->submitted();
     if (wait) attempt([&] { timeline->wait(last); });
+    if (wait) checker::learn(*timeline);
     const bool finished = timeline->peek(last) && !timeline->has_failed();
     const bool is_spare = finished && timeline->idle() && !timeline->broken() && kept++ < spare_queues;
     if (wait || (finished && !is_spare)) std::exchange(timeline, nullptr)->recycle();

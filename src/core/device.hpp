@@ -9,6 +9,7 @@
 #pragma once
 
 #include "base/process.hpp"
+#include "base/trace.hpp"
 #include "core/allocator.hpp"
 #include "core/attached.hpp"
 #include "core/drivers.hpp"
@@ -53,6 +54,12 @@ class Device {
 
   std::atomic<bool> lacks_own_kernels{false};  // the driver has refused to build them
   std::atomic<Size> deferred_count{0};         // kept by the deferred list
+  std::atomic<Size> streams_created{0};
+  struct {
+    Track own_streams;                             // the library's short-lived ones share it
+    std::mutex mutex;                              // guards the figures
+    std::array<std::array<Size, 3>, 2> figures{};  // of device and of pinned memory, as the trace last had them
+  } traced;
 
  private:
   explicit Device(std::shared_ptr<Backend> backend);

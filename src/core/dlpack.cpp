@@ -4,6 +4,7 @@
 
 #include "core/allocate.hpp"
 #include "core/native.hpp"
+#include "core/observers.hpp"
 
 namespace mfy::dlpack {
 namespace {
@@ -48,7 +49,9 @@ void hand_to_host(Stream& stream, Slice slice, bool read_only) {
     const Access access = writing(slice);
     stream.submit({&access, 1}, [&](Queue& queue, Size) { queue.read(slice.place(), slice.home(), slice.size); });
   }
-  allocation.wait_for_uses();
+  const Touch touch{slice, !read_only || allocation.zero_copy};
+  observed(stream, {"export", Operation::Kind::lending, Timing::queued, {&touch, 1}},
+           [&] { allocation.wait_for_uses(); });
   stream.timeline().check();
 }
 

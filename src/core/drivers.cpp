@@ -5,6 +5,7 @@
 
 #include "base/process.hpp"
 #include "base/settings.hpp"
+#include "core/observers.hpp"
 #include "core/restraint.hpp"
 #include "core/timeline.hpp"
 
@@ -48,7 +49,9 @@ DriverReport start(Api api) {
   }
   // Registered after the driver's own exit handlers, so it runs before them.
   std::atexit([] {
-    if (begin_exit()) Timeline::settle_all_at_exit();
+    if (!begin_exit()) return;
+    Timeline::settle_all_at_exit();
+    finish_observers();
   });
   return report;
 }

@@ -3,6 +3,7 @@
 #include "base/settings.hpp"
 #include "core/allocate.hpp"
 #include "core/deferred.hpp"
+#include "core/observers.hpp"
 
 namespace mfy {
 namespace {
@@ -100,9 +101,10 @@ Ref<Attached> create(Device& device, Range home, const ImportOptions& options, c
     return import;
   };
   const bool fast = rule.support == ImportSupport::fast || options.assume_shared;
+  std::optional<std::string> why_not = refusal ? refusal->message : "the device shares host memory only across its bus";
   if (required || (!refusal && options.sharing == Sharing::prefer && fast)) {
     Ref<Attached> import = blank();
-    std::optional<std::string> why_not = "";
+    why_not = "the driver would not share it";
     const auto try_to_share = [&] { why_not = share(*import, owner); };
     required ? try_to_share() : static_cast<void>(attempt(try_to_share));
     if (!why_not) return import;
@@ -110,6 +112,7 @@ Ref<Attached> create(Device& device, Range home, const ImportOptions& options, c
   }
   Ref<Attached> import = blank();
   make_twin(*import, options.pin_home, owner);
+  if (options.sharing == Sharing::prefer) observe_fallback(home.size(), *why_not);
   return import;
 }
 
@@ -155,6 +158,7 @@ Held import_host(Device& device, Range home, const ImportOptions& options, const
       break;
     }
     Ref<Attached> import = create(device, home, options, owner);
+    if (is_observed()) observe_attachment(*import);
     if (import->twin && !options.skip_upload) upload(Slice::of(*import));
     // If another thread has imported these bytes meanwhile, this one is thrown away and joins that.
     if (device.imports().insert(*import)) result = part_of(std::move(import), home);

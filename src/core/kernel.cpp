@@ -3,8 +3,10 @@
 #include <cstring>
 #include <memory_resource>
 
+#include "core/checker/checker.hpp"
 #include "core/host_function.hpp"
 #include "core/native.hpp"
+#include "core/observers.hpp"
 
 namespace mfy {
 namespace {
@@ -123,6 +125,18 @@ struct HostLaunch {
   std::vector<HostArgument> arguments;
 };
 
+/// A host form says which buffers it only reads, even if they are passed as writable.
+std::vector<Touch> touches_of(const Program& program, std::span<const Argument> arguments) {
+  const bool is_described = program.parameters && program.parameters->size() == arguments.size();
+  std::vector<Touch> touches;
+  for (Size i = 0; i < arguments.size(); ++i) {
+    const bool only_read = is_described && (*program.parameters)[i].kind == ArgumentKind::const_buffer;
+    if (arguments[i].slice.size != 0)
+      touches.push_back({arguments[i].slice, arguments[i].kind == ArgumentKind::buffer && !only_read});
+  }
+  return touches;
+}
+
 }  // namespace
 
 Kernel::Kernel() : id(++last_kernel_id) {}
@@ -172,12 +186,19 @@ void launch(Stream& stream, Kernel& kernel, const Grid& grid, std::span<const Ar
   }
   if (!has_items) return;
 
+  const std::vector<Touch> touches = is_observed() ? touches_of(program, arguments) : std::vector<Touch>();
+  const Operation operation{"launch", Operation::Kind::other, Timing::queued, touches, kernel.name};
   if (device.description().kernel_form != KernelForm::host) {
-    return stream.submit(accesses, [&](Queue& queue, Size) { queue.launch(program, grid, resolved); });
+    return observed(stream, operation, [&] {
+      stream.submit(accesses, [&](Queue& queue, Size) { queue.launch(program, grid, resolved); });
+    });
   }
   auto kept = std::make_shared<HostLaunch>(kernel, grid, resolved);
   HostWork run = [&launch = *kept] { launch.kernel->host(launch.grid, launch.arguments); };
-  run_host_function(stream, {accesses.begin(), accesses.end()}, std::move(kept), std::move(run));
+  observed(stream, operation, [&] {
+    run_host_function(stream, {accesses.begin(), accesses.end()}, std::move(kept),
+                      checker::guard_launch(stream, operation, std::move(run)));
+  });
 }
 
 }  // namespace mfy

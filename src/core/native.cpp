@@ -1,6 +1,7 @@
 #include "core/native.hpp"
 
 #include "core/deferred.hpp"
+#include "core/observers.hpp"
 
 namespace mfy {
 
@@ -35,7 +36,9 @@ KernelPlace lend(Stream& stream, Slice slice, bool read_only) {
   const KernelPlace found = kernel_place(stream.device(), slice);
   Access access = writes ? writing(slice) : Access{slice.allocation};
   access.native = true;
-  stream.submit({&access, 1}, [](Queue&, Size) {});
+  const Touch touch{slice, writes};
+  observed(stream, {"lending", Operation::Kind::lending, Timing::queued, {&touch, 1}},
+           [&] { stream.submit({&access, 1}, [](Queue&, Size) {}); });
   return found;
 }
 
@@ -46,7 +49,7 @@ void check_api(const Device& device, Api api) {
 
 Ref<Stream> adopt_stream(Device& device, void* queue, OwnerCallback callback) {
   const auto owner = Owner::from(callback);
-  auto stream = Ref<Stream>::adopt(new Stream(device, device.backend()->adopt_queue(queue)));
+  auto stream = Stream::create(device, device.backend()->adopt_queue(queue));
   if (owner) stream->set_owner(owner);
   Owner::commit(owner);
   return stream;

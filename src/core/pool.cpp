@@ -1,6 +1,7 @@
 #include "core/pool.hpp"
 
 #include "core/device.hpp"
+#include "core/observers.hpp"
 
 namespace mfy {
 namespace {
@@ -316,6 +317,11 @@ Ref<Allocation> Pool::find(Size address) {
   }
 }
 
-void Block::drop() noexcept { arena->pool->give_back(*this); }
+void Block::drop() noexcept {
+  if (noted.load(std::memory_order_relaxed)) [[unlikely]] {
+    return observe_drop(*this);
+  }
+  arena->pool->give_back(*this);
+}
 
 }  // namespace mfy

@@ -17,6 +17,13 @@ constexpr const char* name_of(Route route) {
   return std::array{"none", "direct", "driver", "staged", "packed"}.at(static_cast<Size>(route));
 }
 
+/// What the caller is promised on return.
+enum class Timing {
+  queued,       // nothing: both ends are Buffers
+  source_read,  // the source is a host range, which may then change
+  finished,     // the data is there
+};
+
 struct Transfer {
   Route route = Route::none;
   const char* reason = "";  // static text

@@ -2,9 +2,22 @@
 
 #include <thread>
 
+#include "core/checker/checker.hpp"
 #include "core/deferred.hpp"
+#include "core/observers.hpp"
 
 namespace mfy {
+
+bool Event::ready() {
+  const bool done = timeline->poll(mark, Effort::poll);
+  if (done && moment) checker::learn(moment);
+  return done;
+}
+
+void Event::wait() {
+  timeline->wait(mark);
+  if (moment) checker::learn(moment);
+}
 
 bool Event::wait_for(std::chrono::nanoseconds timeout) {
   // No driver has a wait with a timeout. Sleeps grow with the time spent, so the answer is late by a small part of it.
@@ -17,6 +30,7 @@ bool Event::wait_for(std::chrono::nanoseconds timeout) {
     if (spent >= timeout) return false;
     if (spent > spin) std::this_thread::sleep_for(std::min({spent / 8, longest_sleep, timeout - spent}));
   }
+  if (moment) checker::learn(moment);
   return true;
 }
 
@@ -33,6 +47,12 @@ std::chrono::nanoseconds Event::since(Event& start) {
   return mark.marker->since(*start.mark.marker);
 }
 
+Ref<Stream> Stream::create(Device& device, std::shared_ptr<Queue> adopted) {
+  auto stream = Ref<Stream>::adopt(new Stream(device, std::move(adopted)));
+  stream->number_ = ++device.streams_created;
+  return stream;
+}
+
 Stream::Stream(Device& device, std::shared_ptr<Queue> adopted)
     : device_(device), timeline_(device.open_timeline(std::move(adopted))), counts_(device.next_route_counts()) {}
 
@@ -40,6 +60,12 @@ Stream::~Stream() {
   if (owner_) owner_->uses.of(timeline_).last = timeline_.tick_after_native_work(unlimited);
   device_->close_timeline(timeline_);
 }
+
+std::string Stream::name() const {
+  return text(number_ == 0 ? "memferry's own stream" : text("stream ", number_), " of ", device_->description().name);
+}
+
+Track& Stream::track() { return number_ == 0 ? device_->traced.own_streams : track_; }
 
 void Stream::set_owner(std::shared_ptr<Owner> owner) {
   owner_ = Attached::create(*device_, Memory::borrowed, 0);
@@ -67,25 +93,39 @@ Ref<Event> Stream::record(bool timed) {
   event->device = device_;
   event->timeline = &timeline_;
   event->timed = timed;
+  if (is_observed()) event->moment = checker::moment_of(*this);
   event->mark = timeline_.record(timed, event->host_writes);
   return event;
 }
 
+void Stream::wait(Event& event) {
+  timeline_.follow(*event.timeline, event.mark, event.host_writes);
+  if (is_observed()) checker::follow(*this, event.moment, event.device->description());
+}
+
 void Stream::sync() {
-  timeline_.drain();
-  device_->tidy();
+  const auto drain = [this] {
+    timeline_.drain();
+    device_->tidy();
+    return true;
+  };
+  is_observed() ? observe_sync(*this, drain) : drain();
 }
 
 bool Stream::sync_for(std::chrono::nanoseconds timeout) {
-  if (!timeline_.idle() && !record(false)->wait_for(timeout)) return false;
-  timeline_.check();
-  device_->tidy();
-  return true;
+  const auto drain = [&] {
+    if (!timeline_.idle() && !record(false)->wait_for(timeout)) return false;
+    timeline_.check();
+    device_->tidy();
+    return true;
+  };
+  return is_observed() ? observe_sync(*this, drain) : drain();
 }
 
 void Stream::detach() {
   if (open_mappings != 0) fail(Code::busy, "the stream has ", open_mappings.load(), " open mappings; end them first");
   timeline_.detach();
+  checker::learn(timeline_);
   owner_ = {};
   device_->tidy();
 }

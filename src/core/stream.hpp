@@ -3,6 +3,8 @@
 
 #include <span>
 
+#include "base/trace.hpp"
+#include "core/checker/order.hpp"
 #include "core/device.hpp"
 
 namespace mfy {
@@ -25,8 +27,8 @@ inline Access writing(Slice slice) {
 
 class Event : public Counted<Event> {
  public:
-  bool ready() { return timeline->poll(mark, Effort::poll); }
-  void wait() { timeline->wait(mark); }
+  bool ready();
+  void wait();
   bool wait_for(std::chrono::nanoseconds timeout);
   /// Waits for both.
   std::chrono::nanoseconds since(Event& start);
@@ -36,10 +38,14 @@ class Event : public Counted<Event> {
   Mark mark;
   bool timed = false;
   HostWrites host_writes;
+  checker::Moment moment;
 };
 
 class Stream : public Counted<Stream> {
  public:
+  /// One for the user. These are numbered from 1, for reports.
+  static Ref<Stream> create(Device& device, std::shared_ptr<Queue> adopted = nullptr);
+
   explicit Stream(Device& device, std::shared_ptr<Queue> adopted = nullptr);
   Stream(const Stream&) = delete;
   Stream& operator=(const Stream&) = delete;
@@ -49,6 +55,9 @@ class Stream : public Counted<Stream> {
   Device& device() const { return *device_; }
   Timeline& timeline() const { return timeline_; }
   RouteCounts& counts() const { return counts_; }
+  /// "stream 2 of sim:0"
+  std::string name() const;
+  Track& track();
 
   /// Queues one operation: `enqueue(queue, tick)` runs once the accesses are ordered and recorded.
   template <class Enqueue>
@@ -76,7 +85,7 @@ class Stream : public Counted<Stream> {
   }
 
   Ref<Event> record(bool timed);
-  void wait(Event& event) { timeline_.follow(*event.timeline, event.mark, event.host_writes); }
+  void wait(Event& event);
   void sync();
   bool sync_for(std::chrono::nanoseconds timeout);
   void detach();
@@ -99,6 +108,8 @@ class Stream : public Counted<Stream> {
   Timeline& timeline_;
   RouteCounts& counts_;
   Ref<Attached> owner_;
+  Size number_ = 0;
+  Track track_;
 };
 
 }  // namespace mfy

@@ -1,6 +1,7 @@
 #include "transfer/batch_copy.hpp"
 
 #include "transfer/copy.hpp"
+#include "transfer/observed_scatter.hpp"
 #include "transfer/overlap.hpp"
 #include "transfer/scattered_move.hpp"
 
@@ -34,7 +35,9 @@ Transfer move_list(Stream& stream, const Operand& from, const Operand& to, Piece
   }
   merge_neighbours(pieces);
   if (pieces.empty()) return counted(stream, nothing_moved);
-  return counted(stream, move_scattered(stream, checked_spans(stream, from, to), pieces, timing_of(from, to), forced));
+  const Spans ends = checked_spans(stream, from, to);
+  return counted(stream, observed(stream, from, to, pieces, std::nullopt,
+                                  [&] { return move_scattered(stream, ends, pieces, timing_of(from, to), forced); }));
 }
 
 /// How many blocks a layer has room for on one side.

@@ -1,5 +1,6 @@
 #include "transfer/copy.hpp"
 
+#include "core/observers.hpp"
 #include "transfer/move.hpp"
 
 namespace mfy {
@@ -38,6 +39,15 @@ bool is_own_home(Slice slice, Range host) {
 /// Where the slice's own bytes lie in host memory, if they do.
 std::byte* host_address(Slice slice) { return slice.allocation->zero_copy ? slice.home() : slice.host(); }
 
+Transfer counted_synchronise(Stream& stream, Slice import, Towards towards, Timing timing, Route forced = Route::none) {
+  const bool fetches = towards == Towards::home;
+  const Touch device{import, !fetches};
+  const Touch home = Touch::home_of(import, fetches);
+  return counted(
+      stream, observed(stream, fetches ? "fetch" : "publish", timing, fetches ? device : home, fetches ? home : device,
+                       [&] { return synchronise(stream, import, towards, timing, forced); }));
+}
+
 Transfer checked_synchronise(Stream& stream, Slice import, Towards towards) {
   stream.timeline().check();
   if (import.size == 0) return counted(stream, nothing_moved);
@@ -47,7 +57,7 @@ Transfer checked_synchronise(Stream& stream, Slice import, Towards towards) {
   }
   // The home of a read-only import may have changed, so it can be published.
   import.allocation->check_access(towards == Towards::home || !import.allocation->read_only);
-  return counted(stream, synchronise(stream, import, towards, Timing::queued));
+  return counted_synchronise(stream, import, towards, Timing::queued);
 }
 
 }  // namespace
@@ -96,27 +106,31 @@ Transfer synchronise(Stream& stream, Slice import, Towards towards, Timing timin
 
 void fill_twin(Slice import) {
   Stream own(*import.allocation->device);
-  counted(own, synchronise(own, import, Towards::device, Timing::finished));
+  counted_synchronise(own, import, Towards::device, Timing::finished);
 }
 
 Transfer upload(Stream& stream, Range from, Slice to, Route forced) {
   if (!check_sizes(stream, from.size(), to.size)) return counted(stream, nothing_moved);
   check_writable(to);
-  if (is_own_home(to, from)) return counted(stream, synchronise(stream, to, Towards::device, Timing::finished, forced));
+  if (is_own_home(to, from)) return counted_synchronise(stream, to, Towards::device, Timing::finished, forced);
   const End end = End::of(stream.device(), to);
   if (end.host) check_host_range(stream.device(), from, false);  // the other routes look the range up themselves
-  return counted(stream, move_bytes(stream, End::of_range(from.data()), end, to.size, Timing::source_read, forced));
+  return counted(stream, observed(stream, "upload", Timing::source_read, Touch::of(from, false), {to, true}, [&] {
+                   return move_bytes(stream, End::of_range(from.data()), end, to.size, Timing::source_read, forced);
+                 }));
 }
 
 Transfer download(Stream& stream, Slice from, Range to, Route forced) {
   if (!check_sizes(stream, from.size, to.size())) return counted(stream, nothing_moved);
   const bool fetches = is_own_home(from, to);
   from.allocation->check_access(fetches);
-  if (fetches) return counted(stream, synchronise(stream, from, Towards::home, Timing::finished, forced));
+  if (fetches) return counted_synchronise(stream, from, Towards::home, Timing::finished, forced);
   const End end = End::of(stream.device(), from);
   stream.device().pins().check_writable(to);
   if (end.host) check_host_range(stream.device(), to, false);
-  return counted(stream, move_bytes(stream, end, End::of_range(to.data()), from.size, Timing::finished, forced));
+  return counted(stream, observed(stream, "download", Timing::finished, {from}, Touch::of(to, true), [&] {
+                   return move_bytes(stream, end, End::of_range(to.data()), from.size, Timing::finished, forced);
+                 }));
 }
 
 Transfer copy(Stream& stream, Slice from, Slice to, Route forced) {
@@ -125,18 +139,20 @@ Transfer copy(Stream& stream, Slice from, Slice to, Route forced) {
   check_writable(to);
   if (from.allocation != to.allocation) {
     if (from.is_host_memory() && to.home() == from.host()) {
-      return counted(stream, synchronise(stream, to, Towards::device, Timing::finished, forced));
+      return counted_synchronise(stream, to, Towards::device, Timing::finished, forced);
     }
     if (to.is_host_memory() && from.home() == to.host()) {
-      return counted(stream, synchronise(stream, from, Towards::home, Timing::finished, forced));
+      return counted_synchronise(stream, from, Towards::home, Timing::finished, forced);
     }
     if (from.is_host_memory()) check_apart_from_home(to, Range::of(from.host(), from.size));
     if (to.is_host_memory()) check_apart_from_home(from, Range::of(to.host(), to.size));
   }
   if (share_bytes(from, to)) refuse_overlap(to.size);
   Device& device = stream.device();
-  return counted(stream,
-                 move_bytes(stream, End::of(device, from), End::of(device, to), to.size, Timing::queued, forced));
+  return counted(stream, observed(stream, "copy", Timing::queued, {from}, {to, true}, [&] {
+                   return move_bytes(stream, End::of(device, from), End::of(device, to), to.size, Timing::queued,
+                                     forced);
+                 }));
 }
 
 Transfer publish(Stream& stream, Slice import) { return checked_synchronise(stream, import, Towards::device); }

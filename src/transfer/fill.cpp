@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "base/cpu_copy.hpp"
+#include "core/observers.hpp"
 #include "transfer/move.hpp"
 #include "transfer/staged.hpp"
 
@@ -74,7 +75,10 @@ void fill(Stream& stream, Slice to, Pattern element) {
     apart.assign(element.begin(), element.end());
     element = apart;
   }
-  within_reach(stream, end, [&](Stream& near) { fill_end(near, end, to.size, shortest_period(element)); });
+  const Touch touch{to, true};
+  observed(stream, {"fill", Operation::Kind::other, Timing::queued, {&touch, 1}}, [&] {
+    within_reach(stream, end, [&](Stream& near) { fill_end(near, end, to.size, shortest_period(element)); });
+  });
 }
 
 }  // namespace mfy

@@ -1,6 +1,7 @@
 #include "transfer/mapping.hpp"
 
 #include "core/allocate.hpp"
+#include "core/observers.hpp"
 #include "transfer/copy.hpp"
 #include "transfer/move.hpp"
 
@@ -9,13 +10,16 @@ namespace mfy {
 Mapping::Mapping(Stream& stream, Slice slice, MapMode mode) : stream_(stream), slice_(slice), mode_(mode) {
   stream.timeline().check();
   if (slice.size == 0) {
-    stream.timeline().drain();
+    observed(stream, {"map", Operation::Kind::other, Timing::finished, {}}, [&] { stream.timeline().drain(); });
   } else {
     if (writes()) check_writable(slice);
     slice.allocation->begin_mapping(writes());
     mapped_ = Ref(*slice.allocation);
     try {
-      within_reach(stream, End::of(stream.device(), slice), [this](Stream& near) { open(near); });
+      const std::array touches{Touch{slice, writes()}, Touch::home_of(slice, true)};
+      const bool writes_home = slice.home() && !mapped_->read_only;
+      observed(stream, {"map", Operation::Kind::other, Timing::finished, {touches.data(), writes_home ? 2U : 1U}},
+               [&] { within_reach(stream, End::of(stream.device(), slice), [this](Stream& near) { open(near); }); });
     } catch (...) {
       mapped_->end_mapping(writes());
       throw;
@@ -77,7 +81,9 @@ void Mapping::close(Stream& near) {
 void Mapping::unmap() {
   if (method_ == Method::in_place || (method_ != Method::driver && !writes())) return;
   try {
-    within_reach(*stream_, End::of(device(), slice_), [this](Stream& near) { close(near); });
+    const Touch touch{slice_, true};
+    observed(*stream_, {"unmap", Operation::Kind::other, Timing::queued, {&touch, writes() ? 1U : 0U}},
+             [&] { within_reach(*stream_, End::of(device(), slice_), [this](Stream& near) { close(near); }); });
   } catch (...) {
     stream_->timeline().fail_at(unlimited, current_failure());
     throw;

@@ -16,13 +16,6 @@ enum class Side {
 
 constexpr bool is_host(Side side) { return side == Side::pageable || side == Side::pinned; }
 
-/// What the caller is promised on return.
-enum class Timing {
-  queued,       // nothing: both ends are Buffers
-  source_read,  // the source is a host range, which may then change
-  finished,     // the data is there
-};
-
 struct CopyFacts {
   Side from = Side::pageable;
   Side to = Side::device;

@@ -1,6 +1,7 @@
 #include "transfer/strided_copy.hpp"
 
 #include "transfer/copy.hpp"
+#include "transfer/observed_scatter.hpp"
 #include "transfer/overlap.hpp"
 #include "transfer/scattered_move.hpp"
 
@@ -50,13 +51,16 @@ Transfer move_checked(Stream& stream, const Operand& from, const Operand& to, co
   const bool publishes = shift && is_own_home(to, from, strides);
   if (publishes || (shift && is_own_home(from, to, strides))) {
     const Slice import = publishes ? to.slice : from.slice;
-    if (!import.allocation->zero_copy) return move_scattered(stream, ends, strides, Timing::finished, forced);
-    return synchronise(stream, import, publishes ? Towards::device : Towards::home, Timing::finished, forced);
+    return observed(stream, from, to, strides, publishes ? source : destination, [&] {
+      if (!import.allocation->zero_copy) return move_scattered(stream, ends, strides, Timing::finished, forced);
+      return synchronise(stream, import, publishes ? Towards::device : Towards::home, Timing::finished, forced);
+    });
   }
   if (shift && sides_overlap(strides, *shift)) {
     fail(Code::overlap, "elements of the source and of the destination overlap; copy through another tensor");
   }
-  return move_scattered(stream, ends, strides, timing_of(from, to), forced);
+  return observed(stream, from, to, strides, std::nullopt,
+                  [&] { return move_scattered(stream, ends, strides, timing_of(from, to), forced); });
 }
 
 }  // namespace

@@ -64,6 +64,13 @@ typedef struct mfy_buffer_info {
 
 MFY_API mfy_status mfy_buffer_get_info(mfy_buffer buffer, mfy_buffer_info* info);
 
+/** Names the whole allocation in the checker's reports, the trace and the log. The text is copied; null or empty
+ * removes the label. It does nothing for a buffer that has no allocation. */
+MFY_API mfy_status mfy_buffer_set_label(mfy_buffer buffer, const char* label);
+/** Copies as much of the label as fits in `capacity` bytes, with a null character. `length`, which may be null,
+ * receives that of the whole label. */
+MFY_API mfy_status mfy_buffer_get_label(mfy_buffer buffer, char* label, uint64_t capacity, uint64_t* length);
+
 /** A new reference to the whole live allocation around a device address, or around a host address in a pinned
  *  allocation. The empty buffer if there is none; OpenCL's device memory has no addresses. */
 MFY_API mfy_status mfy_find_buffer(mfy_device* device, const void* address, mfy_buffer* buffer);

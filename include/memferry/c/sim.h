@@ -31,11 +31,20 @@ enum {
   MFY_SIM_SHARING_PRIVATE_COPY = 3 /* it claims to share and keeps a copy, as OpenCL allows */
 };
 
+/** What the checker reports as MFY_ERROR_MISUSE. */
+typedef int32_t mfy_sim_checks;
+enum {
+  MFY_SIM_CHECKS_UNCHANGED = 0,
+  MFY_SIM_CHECKS_OFF = 1,
+  MFY_SIM_CHECKS_ON = 2,    /* the default, unless MEMFERRY_SIM_CHECKS is set */
+  MFY_SIM_CHECKS_STRICT = 3 /* also a read of device memory that is only partly written */
+};
+
 typedef struct mfy_sim_options {
   uint64_t struct_size;
   uint64_t max_registration; /* larger ones are refused; 0 leaves it unchanged */
   mfy_sim_sharing sharing;
-  uint8_t reserved[4];
+  mfy_sim_checks checks; /* change it only while no work is queued */
 } mfy_sim_options;
 
 /** Lasts until the device closes. No other thread may be using the device. */

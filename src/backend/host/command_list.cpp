@@ -1,5 +1,7 @@
 #include "backend/host/command_list.hpp"
 
+#include "base/trace.hpp"
+
 namespace mfy {
 
 void CommandList::push(Command command) {
@@ -43,7 +45,9 @@ bool CommandList::run_next(std::unique_lock<std::mutex>& lock, bool may_wait) {
   lock.lock();
   running_ = false;
   failure_ = std::move(failure);
-  if (ran) {
+  if (failure_) {
+    for (Command& never_run : commands_) never_run.work = nullptr;
+  } else if (ran) {
     commands_.pop_front();
     ++done_;
   }
@@ -75,6 +79,7 @@ void CommandList::serve() {
   for (;;) {
     changed_.wait(lock, [this] { return stopped_ || failure_ || (!running_ && !commands_.empty()); });
     if (stopped_ || failure_) return;
+    const ThreadSpan span("queued work");
     run_next(lock, true);
   }
 }

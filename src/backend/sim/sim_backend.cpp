@@ -1,6 +1,7 @@
 #include "backend/sim/sim_backend.hpp"
 
 #include <map>
+#include <utility>
 
 #include "backend/host/cpu_queue.hpp"
 #include "base/cpu_copy.hpp"
@@ -12,6 +13,7 @@ namespace {
 
 constexpr Size device_count = 2;
 constexpr Size queue_depth = 1024;
+constexpr Size most_entries = 4 * queue_depth;  // with the checker's
 // A program that polls once or twice and goes on as if the work were done gets caught.
 constexpr unsigned polls_to_run = 3;
 // Neither zero nor a plausible number, and of a length that no element type shares.
@@ -56,8 +58,13 @@ class SimQueue final : public CpuQueue {
     ++state_->events;
     return CpuQueue::mark(timed);
   }
+  void inspect(HostWork work) override {
+    commands_->push({std::move(work), nullptr});
+    if (const Size pushed = commands_->pushed(); pushed > most_entries)
+      due_ = std::max(due_.load(), pushed - most_entries);
+  }
   void start() override {
-    if (const Size pushed = commands_->pushed(); pushed > queue_depth) commands_->advance_to(pushed - queue_depth);
+    if (const Size due = due_; due != 0) commands_->advance_to(due);
   }
   void flush() override { commands_->advance_to(commands_->pushed()); }
 
@@ -65,21 +72,29 @@ class SimQueue final : public CpuQueue {
   void push(CommandList::Command command) override {
     if (state_->trips(Fault::submission)) fail(Code::driver, "sim refused a command: an injected fault");
     if (!command.work) {
-      commands_->push(std::move(command));
+      push_counted(std::move(command));
       ++state_->waits;
       return;
     }
     const bool faults = state_->trips(Fault::execution);
-    commands_->push({[state = state_, faults, work = std::move(command.work)] {
-                       if (faults) fail(Code::driver, "a command failed on sim: an injected fault");
-                       work();
-                       ++state->commands_run;
-                     },
-                     nullptr});
+    push_counted({[state = state_, faults, work = std::move(command.work)] {
+                    if (faults) fail(Code::driver, "a command failed on sim: an injected fault");
+                    work();
+                    ++state->commands_run;
+                  },
+                  nullptr});
     ++state_->commands_queued;
   }
 
+  void push_counted(CommandList::Command command) {
+    commands_->push(std::move(command));
+    due_ = std::max(due_.load(), std::exchange(positions_[counted_++ % queue_depth], commands_->pushed()));
+  }
+
   std::shared_ptr<SimState> state_;
+  std::array<Size, queue_depth> positions_{};  // in the list, of the last commands that count towards the depth
+  Size counted_ = 0;
+  std::atomic<Size> due_{0};  // the list is full unless it has run this far
 };
 
 void describe_sharing(Description& sim, SimSharing sharing) {
@@ -102,6 +117,7 @@ Description describe_sim(Size index) {
   sim.offers_shared = true;
   sim.pin_domain = PinDomain::sim;
   sim.has_addresses = sim.knows_pointers = sim.runs_host_work = sim.queues_pageable = sim.runs_late = true;
+  sim.checks = Checks::on;
   sim.max_fill_pattern = 4;
   sim.stage_uploads_from = 0;
   sim.stage_downloads_from = 64 * kib;
@@ -120,6 +136,9 @@ class SimDriver final : public Driver {
     Description sim = describe_sim(index);
     if (const auto choice = choice_setting("MEMFERRY_SIM_SHARING", {"none", "coherent", "private_copy"})) {
       describe_sharing(sim, static_cast<SimSharing>(*choice + 1));
+    }
+    if (const auto choice = choice_setting("MEMFERRY_SIM_CHECKS", {"off", "on", "strict"})) {
+      sim.checks = static_cast<Checks>(*choice + 1);
     }
     return std::make_shared<SimBackend>(std::move(sim));
   }

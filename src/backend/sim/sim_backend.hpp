@@ -39,8 +39,9 @@ class SimBackend final : public Backend {
   std::unique_ptr<Storage> wrap(Range home, bool read_only) override;
 
   SimState& state() { return *state_; }
-  /// No other thread may be importing or describing meanwhile.
+  /// No other thread may be using the device meanwhile.
   void set_sharing(SimSharing sharing);
+  void set_checks(Checks checks) { description_.checks = checks; }
 
  private:
   Description description_;

@@ -1,0 +1,49 @@
+#include "core/label.hpp"
+
+#include <unordered_map>
+
+#include "base/process.hpp"
+#include "base/quoting.hpp"
+
+namespace mfy {
+namespace {
+
+struct Labels {
+  std::mutex mutex;  // guards the map; nothing is locked under it
+  std::unordered_map<const Allocation*, std::string> of;
+};
+
+}  // namespace
+
+void set_label(Allocation& allocation, std::string_view label) {
+  std::string kept(label);
+  auto& labels = per_process<Labels>();
+  const std::lock_guard lock(labels.mutex);
+  labels.of[&allocation] = std::move(kept);
+  allocation.noted = true;
+}
+
+std::string label_of(const Allocation& allocation) {
+  if (!allocation.noted) return {};
+  auto& labels = per_process<Labels>();
+  const std::lock_guard lock(labels.mutex);
+  const auto found = labels.of.find(&allocation);
+  return found == labels.of.end() ? std::string() : found->second;
+}
+
+void forget_label(const Allocation& allocation) noexcept {
+  attempt([&] {
+    auto& labels = per_process<Labels>();
+    const std::lock_guard lock(labels.mutex);
+    labels.of.erase(&allocation);
+  });
+}
+
+std::string name_of(const Allocation& allocation) {
+  if (const std::string label = label_of(allocation); !label.empty()) return quoted_for_people(label);
+  constexpr std::array kinds{"a device buffer", "a pinned buffer", "a shared buffer", "a borrowed buffer"};
+  return text(allocation.home ? "an import" : kinds.at(static_cast<Size>(allocation.memory)), " of ",
+              Bytes{allocation.size});
+}
+
+}  // namespace mfy
