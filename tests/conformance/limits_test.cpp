@@ -35,6 +35,7 @@ TEST_F(Limits, DroppedBlocksMakeWayWhateverTheirSizeAndQueuedWork) {
       std::vector<mf::Buffer<Byte>> all(parts);
       for (auto& part : all) {
         part = stream.allocate<Byte>(4 * mib / parts, memory);
+        stream.fill(part.first(4), 1);
         stream.copy(part.first(4), part.last(4));
       }
     }

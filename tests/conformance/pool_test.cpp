@@ -79,6 +79,7 @@ TEST_F(Pool, AnUnpooledBlockIsADriverAllocationAndIsNeverCached) {
     for (int round = 0; round < 2; ++round) {
       auto buffer = device.allocate<Byte>(5000, {.memory = memory, .unpooled = true});
       EXPECT_EQ(stats_of(memory).reserved, 5000U);
+      stream.fill(buffer.first(10), 1);
       stream.copy(buffer.first(10), buffer.last(10));
       buffer = {};
       stream.sync();

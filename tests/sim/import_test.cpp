@@ -62,7 +62,7 @@ TEST_F(ImportsOnSim, QueuePublishAndFetchAndWithAnOwnerAreDroppedAtOnce) {
     bound = {};
     EXPECT_EQ(device.stats().device.live, 0U);
     EXPECT_EQ(device.stats().device.pending, home.size());
-    EXPECT_TRUE(all_bytes_are(home, 0));
+    EXPECT_EQ(std::ranges::count(home, 3), 0);
     hold.release();
     stream.sync();
     EXPECT_TRUE(all_bytes_are(home, 3));

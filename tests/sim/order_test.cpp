@@ -87,6 +87,7 @@ TEST_F(Order, ADownloadToARangeWaitsAndOneToABufferDoesNot) {
 }
 
 TEST_F(Order, AnEventDoesNotWaitForLaterWork) {
+  mf::sim::configure(device, {.checks = mf::sim::Checks::off});  // a second stream peeks at what has run
   const auto buffer = device.allocate<Byte>(mib);
   stream.copy(Bytes(mib, 1), buffer);
   const auto first = stream.record();
@@ -123,6 +124,7 @@ TEST_F(Order, QueuedCallsReturnOnAHeldStream) {
 }
 
 TEST_F(Order, MapWaitsAndItsUnmapIsQueued) {
+  mf::sim::configure(device, {.checks = mf::sim::Checks::off});  // a second stream peeks at what has run
   const auto buffer = device.allocate<int>(4);
   mf::sim::Hold first(stream);
   stream.fill(buffer, 1);

@@ -41,7 +41,7 @@ TEST_F(PinsOnSim, MakeCopiesAsynchronousEvenAcrossSeams) {
   mf::sim::Hold hold(stream);
   stream.fill(on_device, 7);
   EXPECT_EQ(stream.copy(on_device, pin).route, mf::Route::driver);
-  EXPECT_TRUE(all_bytes_are(pages.span(), 0));
+  EXPECT_EQ(counts().commands_run, 0U);
   hold.release();
   stream.sync();
   EXPECT_TRUE(all_bytes_are(pages.span(), 7));
