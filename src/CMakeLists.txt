@@ -36,7 +36,7 @@ target_link_libraries(memferry_internals PRIVATE nlohmann_json::nlohmann_json)
 
 # The checker, the trace and the log.
 target_sources(memferry_internals PRIVATE
-  base/mapping_mark.cpp base/quoting.cpp base/trace.cpp
+  base/mapping_mark.cpp base/trace.cpp
   core/label.cpp core/observers.cpp core/operation.cpp core/route_log.cpp
   core/checker/attachments.cpp core/checker/checker.cpp core/checker/flight.cpp core/checker/footprint.cpp
   core/checker/history.cpp core/checker/order.cpp core/checker/stale_imports.cpp core/checker/state.cpp

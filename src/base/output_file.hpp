@@ -21,6 +21,8 @@ class OutputFile {
   /// Returns when the file is on the disk under its name.
   void commit();
 
+  const std::string& path() const { return path_; }
+
  private:
   /// A name in the target's folder, which is removed again unless it is cleared.
   struct TemporaryName : std::string {

@@ -14,9 +14,9 @@
 #include <system_error>
 #include <utility>
 
+#include "base/escape.hpp"
 #include "base/failure.hpp"
 #include "base/process.hpp"
-#include "base/quoting.hpp"
 
 namespace mfy {
 namespace {
@@ -75,15 +75,14 @@ std::string microseconds(Size nanoseconds) {
 /// An empty file that this process alone writes, or -1 if another has it.
 int claim(const std::string& path) {
   const int file = open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | O_NONBLOCK, 0666);
-  if (file < 0)
-    fail(Code::io, "cannot write the trace to ", quoted_for_people(path), " (MEMFERRY_TRACE): ", last_error());
+  if (file < 0) fail(Code::io, "cannot write the trace to ", in_quotes(path), " (MEMFERRY_TRACE): ", last_error());
   struct stat about{};
   const bool is_regular = fstat(file, &about) == 0 && S_ISREG(about.st_mode);
   const bool is_taken = is_regular && flock(file, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
   if (is_regular && !is_taken && ftruncate(file, 0) == 0) return file;
   close(file);
   if (is_taken) return -1;
-  fail(Code::io, "cannot write the trace to ", quoted_for_people(path), " (MEMFERRY_TRACE): it is not a regular file");
+  fail(Code::io, "cannot write the trace to ", in_quotes(path), " (MEMFERRY_TRACE): it is not a regular file");
 }
 
 std::string with_process_id(const std::string& path) {
@@ -129,19 +128,20 @@ void trace_span(Track& track, std::string_view track_name, std::string_view name
   const std::lock_guard lock(trace.mutex);
   if (track.id == 0) {
     track.id = first_track + trace.tracks++;
-    trace.add(R"("ph":"M","name":"thread_name","tid":)", track.id, R"(,"args":{"name":)", json_string(track_name), "}");
+    trace.add(R"("ph":"M","name":"thread_name","tid":)", track.id, R"(,"args":{"name":)", in_json_quotes(track_name),
+              "}");
   }
   // Spans of one track may not overlap, though the calls of two threads on one stream do.
   start = std::max(start, track.busy_until);
   track.busy_until = trace_time();
-  trace.add(R"("ph":"X","name":)", json_string(name), R"(,"tid":)", track.id, R"(,"ts":)", microseconds(start),
+  trace.add(R"("ph":"X","name":)", in_json_quotes(name), R"(,"tid":)", track.id, R"(,"ts":)", microseconds(start),
             R"(,"dur":)", microseconds(track.busy_until - start), R"(,"args":{)", arguments, "}");
 }
 
 void trace_counters(std::string_view name, std::string_view arguments) {
   auto& trace = per_process<Trace>();
   const std::lock_guard lock(trace.mutex);
-  trace.add(R"("ph":"C","name":)", json_string(name), R"(,"ts":)", microseconds(trace_time()), R"(,"args":{)",
+  trace.add(R"("ph":"C","name":)", in_json_quotes(name), R"(,"ts":)", microseconds(trace_time()), R"(,"args":{)",
             arguments, "}");
 }
 

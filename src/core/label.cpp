@@ -2,8 +2,8 @@
 
 #include <unordered_map>
 
+#include "base/escape.hpp"
 #include "base/process.hpp"
-#include "base/quoting.hpp"
 
 namespace mfy {
 namespace {
@@ -40,7 +40,7 @@ void forget_label(const Allocation& allocation) noexcept {
 }
 
 std::string name_of(const Allocation& allocation) {
-  if (const std::string label = label_of(allocation); !label.empty()) return quoted_for_people(label);
+  if (const std::string label = label_of(allocation); !label.empty()) return in_quotes(label);
   constexpr std::array kinds{"a device buffer", "a pinned buffer", "a shared buffer", "a borrowed buffer"};
   return text(allocation.home ? "an import" : kinds.at(static_cast<Size>(allocation.memory)), " of ",
               Bytes{allocation.size});

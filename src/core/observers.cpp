@@ -1,6 +1,6 @@
 #include "core/observers.hpp"
 
-#include "base/quoting.hpp"
+#include "base/escape.hpp"
 #include "base/settings.hpp"
 #include "core/checker/checker.hpp"
 #include "core/label.hpp"
@@ -16,7 +16,7 @@ void count_once(std::atomic<bool>& counted) {
 std::string trace_arguments(const Operation& operation, const Transfer& moved) {
   std::string out = text(R"("queued":)", operation.timing == Timing::finished ? "false" : "true");
   const auto add = [&](const char* key, std::string_view value) {
-    if (!value.empty()) out += text(",\"", key, "\":", json_string(value));
+    if (!value.empty()) out += text(",\"", key, "\":", in_json_quotes(value));
   };
   const auto label = [](const Touch& touch) { return touch.slice.allocation ? label_of(*touch.slice.allocation) : ""; };
   const bool is_transfer = operation.kind == Operation::Kind::transfer;
@@ -24,8 +24,11 @@ std::string trace_arguments(const Operation& operation, const Transfer& moved) {
   if (is_transfer) {
     add("route", name_of(moved.route));
     add("reason", moved.reason);
-    add("source", operation.subject.empty() ? label(operation.touches.front()) : operation.subject);
-    add("destination", label(operation.touches.back()));
+    add("file", operation.subject);
+    const bool is_one_to_one = operation.subject.empty() || operation.touches.size() == 1;
+    for (const Touch& touch : operation.touches) {
+      if (is_one_to_one) add(touch.writes ? "destination" : "source", label(touch));
+    }
   } else if (!operation.subject.empty()) {
     add("kernel", operation.subject);
   } else if (!operation.touches.empty()) {
@@ -80,7 +83,7 @@ Transfer observe(Stream& stream, const Operation& operation, const std::function
   } catch (const Failure& failure) {
     const auto trace_failure = [&] {
       trace_call(stream, operation.name, start == 0 ? trace_time() : start,
-                 text(R"("error":)", json_string(failure.what())));
+                 text(R"("error":)", in_json_quotes(failure.what())));
     };
     if (is_tracing()) attempt(trace_failure);
     throw;

@@ -1,6 +1,6 @@
 #include "core/operation.hpp"
 
-#include "base/quoting.hpp"
+#include "base/escape.hpp"
 #include "core/label.hpp"
 
 namespace mfy {
@@ -12,11 +12,14 @@ std::string name_of(const Touch& touch) {
 
 std::string describe(const Operation& operation) {
   std::string out = text("the ", operation.name);
-  if (!operation.subject.empty()) out += text(" of ", quoted_for_people(operation.subject));
+  if (!operation.subject.empty()) out += text(" of ", in_quotes(operation.subject));
   const std::span<const Touch> touches = operation.touches;
   const bool is_transfer = operation.kind == Operation::Kind::transfer;
   if (touches.empty() || (!is_transfer && !operation.subject.empty())) return out;
-  if (!operation.subject.empty()) return text(out, " to ", name_of(touches.back()));
+  if (!operation.subject.empty()) {
+    return text(out, touches.front().writes ? " to " : " from ",
+                touches.size() == 1 ? name_of(touches.front()) : text(touches.size(), " buffers"));
+  }
   const Allocation* const first = touches.front().slice.allocation;
   if (!is_transfer || touches.front().at_home || touches.back().at_home) return text(out, " of ", name_of(*first));
   return text(out, " from ", name_of(touches.front()), " to ", name_of(touches.back()));

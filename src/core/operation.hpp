@@ -33,7 +33,7 @@ struct Touch {
 
 struct Operation {
   enum class Kind {
-    transfer,       // it has a route, and its source comes first; a file as the source is no Touch
+    transfer,       // it has a route, and its source comes first; a file is no Touch
     host_function,  // it may touch any host memory
     lending,        // the application's own work touches the memory, nobody knows when
     other,

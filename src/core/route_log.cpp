@@ -112,13 +112,14 @@ void log_transfer(Stream& stream, const Operation& operation, const Transfer& mo
     say(stream.name(), ": ", describe(operation), ": ", Bytes{moved.bytes}, ", ", name_of(moved.route), ": ",
         moved.reason);
   }
-  const Range pageable = moved.bytes == 0 ? Range{} : pageable_source(stream.device(), operation);
+  const bool is_copy = moved.bytes != 0 && operation.subject.empty();
+  const Range pageable = !is_copy ? Range{} : pageable_source(stream.device(), operation);
   const std::string description = pageable.size() == 0 ? "" : describe(operation);
   const Tally one{1, moved.bytes, nanoseconds};
   auto& summary = per_process<Summary>();
   const std::lock_guard lock(summary.mutex);
   summary.routes.at(static_cast<Size>(moved.route)) += one;
-  if (moved.bytes == 0) return;
+  if (!is_copy) return;
   Tally& run = summary.open_runs[{&stream.timeline(), std::string(operation.name)}];
   if (moved.bytes <= tiny_up_to) {
     run += one;

@@ -1,5 +1,7 @@
 #include "transfer/file_job.hpp"
 
+#include "core/observers.hpp"
+
 namespace mfy {
 namespace {
 
@@ -21,6 +23,22 @@ Route choose_file_route(const Description& device, const End& end, Route forced)
   }
   if (!why_not) return forced;
   fail(Code::unsupported, "the ", name_of(forced), " route cannot carry this file on ", device.name, ": ", why_not);
+}
+
+void observe_file(Stream& stream, std::string_view path, std::span<const Slice> slices, bool into_slices, Route route,
+                  const std::function<void()>& work) {
+  if (!is_observed()) return work();
+  Transfer moved{route, reason_for(route)};
+  std::vector<Touch> touches;
+  for (const Slice slice : slices) {
+    touches.push_back({slice, into_slices});
+    moved.bytes += slice.size;
+  }
+  const Timing timing = into_slices && route == Route::staged ? Timing::source_read : Timing::finished;
+  observe(stream, {into_slices ? "file read" : "file write", Operation::Kind::transfer, timing, touches, path}, [&] {
+    work();
+    return moved;
+  });
 }
 
 FileJob::FileJob(const FileOptions& options, Size total, std::string what)

@@ -41,6 +41,10 @@ class FileJob {
   std::array<Size, route_count> carried_{};
 };
 
+/// Has the checker, the trace and the log see `work`, which moves the slices from or to a file by one route.
+void observe_file(Stream& stream, std::string_view path, std::span<const Slice> slices, bool into_slices, Route route,
+                  const std::function<void()>& work);
+
 /// Calls `visit(run)` for each longest run of neighbours that have the same `key(item)`.
 template <class Item, class Key, class Visit>
 void for_each_run(std::span<const Item> items, Key&& key, Visit&& visit) {

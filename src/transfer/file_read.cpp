@@ -183,12 +183,17 @@ void read_regions(Stream& stream, std::span<const FileRead> reads, FileJob& job)
   };
   for_each_run(reads, key, [&](std::span<const FileRead> run) {
     const Way way = key(run.front()).first;
-    within_reach(stream, End::of(stream.device(), run.front().to), [&](Stream& near) {
-      Reader reader(near, job);
-      if (way == Way::in_place) return reader.read_in_place(run);
-      if (way == Way::staged) return reader.read_staged(run);
-      for (const FileRead& read : run) reader.read_mapped(read);
-    });
+    std::vector<Slice> slices(run.size());
+    std::ranges::transform(run, slices.begin(), &FileRead::to);
+    observe_file(stream, run.front().from.file->path(), slices, true,
+                 way == Way::staged ? Route::staged : Route::direct, [&] {
+                   within_reach(stream, End::of(stream.device(), run.front().to), [&](Stream& near) {
+                     Reader reader(near, job);
+                     if (way == Way::in_place) return reader.read_in_place(run);
+                     if (way == Way::staged) return reader.read_staged(run);
+                     for (const FileRead& read : run) reader.read_mapped(read);
+                   });
+                 });
   });
 }
 

@@ -64,8 +64,11 @@ void write_slices(Stream& stream, std::span<const Slice> slices, OutputFile& fil
     return std::pair(route_for(stream, slice, job.options().forced), slice.allocation->device);
   };
   for_each_run(slices, key, [&](std::span<const Slice> run) {
-    const auto write = key(run.front()).first == Route::direct ? write_in_place : write_staged;
-    within_reach(stream, End::of(stream.device(), run.front()), [&](Stream& near) { write(near, run, file, job); });
+    const Route route = key(run.front()).first;
+    const auto write = route == Route::direct ? write_in_place : write_staged;
+    observe_file(stream, file.path(), run, false, route, [&] {
+      within_reach(stream, End::of(stream.device(), run.front()), [&](Stream& near) { write(near, run, file, job); });
+    });
   });
 }
 

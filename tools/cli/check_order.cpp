@@ -11,6 +11,7 @@ constexpr int rounds = 4;
 /// Queues work that keeps the stream busy for a while.
 void keep_busy(const mf::Stream& stream) {
   const Buffer ballast = stream.allocate<std::byte>(2 * slow_bytes);
+  stream.fill(ballast.first(slow_bytes), std::byte{0});
   for (int i = 0; i < rounds; ++i) stream.copy(ballast.first(slow_bytes), ballast.last(slow_bytes));
 }
 
