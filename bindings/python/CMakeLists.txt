@@ -1,0 +1,39 @@
+# The Python package. pip builds this through pyproject.toml. An ordinary build also lays the package out in
+# build/python, as links to the sources, for the tests and the benchmark.
+
+find_package(Python 3.11 COMPONENTS Interpreter Development.Module)
+if(NOT Python_FOUND)
+  message(FATAL_ERROR "Python 3.11 or later with its headers (Python.h) is missing. Install python3-dev (Debian, "
+                      "Ubuntu) or python3-devel (Fedora).")
+endif()
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+                OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED)
+
+nanobind_add_module(memferry_python NB_DOMAIN memferry NB_SUPPRESS_WARNINGS
+  native/copies.cpp native/devices.cpp native/dlpack.cpp native/files.cpp native/interpreter.cpp native/layouts.cpp
+  native/module.cpp native/streams.cpp native/tensors.cpp)
+target_link_libraries(memferry_python PRIVATE memferry memferry_warnings)
+# These two hold the path of a small upload. The rest is optimised for size, which also compiles sooner.
+set_source_files_properties(native/copies.cpp native/layouts.cpp PROPERTIES COMPILE_OPTIONS -O2)
+
+set(package ${PROJECT_BINARY_DIR}/python/memferry)
+set_target_properties(memferry_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package}
+                                                 INSTALL_RPATH $ORIGIN)
+add_dependencies(memferry_python memferry_cli)
+
+if(SKBUILD)
+  # A wheel holds no links, so the library goes in under the name that its users ask for.
+  install(FILES $<TARGET_FILE:memferry> DESTINATION memferry RENAME $<TARGET_SONAME_FILE_NAME:memferry>)
+  install(TARGETS memferry_python LIBRARY DESTINATION memferry)
+  set_target_properties(memferry_cli PROPERTIES INSTALL_RPATH $ORIGIN/..)
+  install(TARGETS memferry_cli RUNTIME DESTINATION memferry/bin)
+  return()
+endif()
+
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/memferry memferry/*.py* memferry/py.typed)
+file(MAKE_DIRECTORY ${package}/bin)
+foreach(source IN LISTS sources)
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/memferry/${source} ${package}/${source} SYMBOLIC)
+endforeach()
+file(CREATE_LINK ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/memferry ${package}/bin/memferry SYMBOLIC)

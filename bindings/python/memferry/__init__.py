@@ -1,0 +1,98 @@
+"""Moves data between NumPy, files and accelerators by the fastest safe route.
+
+    import memferry as mf
+
+    device = mf.Device()           # CUDA, else OpenCL, else the CPU
+    tensor = device.upload(array)  # any strides
+    tensor[::2].numpy()
+
+Importing the package starts no driver and no thread.
+"""
+
+from . import _native, sim
+from ._device import Device, devices, from_dlpack, why_absent
+from ._errors import (
+    BadFormatError,
+    BusyError,
+    ClosedError,
+    DLPackError,
+    DriverError,
+    Error,
+    FileError,
+    ForkedError,
+    ImportRefusedError,
+    InvalidArgumentError,
+    MissingFileError,
+    MisuseError,
+    NotFoundError,
+    OutOfMemoryError,
+    OutOfRangeError,
+    OverBudgetError,
+    OverlapError,
+    ReadOnlyError,
+    SizeMismatchError,
+    UnsupportedError,
+    WrongTypeError,
+)
+from ._event import Event
+from ._files import TensorFile, load, save
+from ._kernel import Kernel, LocalMemory
+from ._records import UNLIMITED, DeviceInfo, Entry, Limits, MemoryStats, PinInfo, Refusal, RouteStats, Stats, Transfer
+from ._scratch import Scratch
+from ._stream import Stream
+from ._tensor import Tensor
+
+__version__ = _native.version()
+
+__all__ = [
+    "BadFormatError",
+    "BusyError",
+    "ClosedError",
+    "DLPackError",
+    "Device",
+    "DeviceInfo",
+    "DriverError",
+    "Entry",
+    "Error",
+    "Event",
+    "FileError",
+    "ForkedError",
+    "ImportRefusedError",
+    "InvalidArgumentError",
+    "Kernel",
+    "Limits",
+    "LocalMemory",
+    "MemoryStats",
+    "MissingFileError",
+    "MisuseError",
+    "NotFoundError",
+    "OutOfMemoryError",
+    "OutOfRangeError",
+    "OverBudgetError",
+    "OverlapError",
+    "PinInfo",
+    "ReadOnlyError",
+    "Refusal",
+    "RouteStats",
+    "Scratch",
+    "SizeMismatchError",
+    "Stats",
+    "Stream",
+    "Tensor",
+    "TensorFile",
+    "Transfer",
+    "UNLIMITED",
+    "UnsupportedError",
+    "WrongTypeError",
+    "devices",
+    "from_dlpack",
+    "load",
+    "save",
+    "sim",
+    "why_absent",
+]
+
+# Tracebacks, help and pickles then show the public names.
+for _name in __all__:
+    if callable(_public := globals()[_name]):
+        _public.__module__ = __name__

@@ -1,0 +1,61 @@
+"""What the objects of one open device share."""
+
+from __future__ import annotations
+
+import weakref
+
+from . import _native
+from ._arguments import c_text
+from ._queue import Queue
+from ._records import device_info
+
+BACKENDS = ("host", "sim", "opencl", "cuda")  # numbered from 1 in the C API
+OPENCL = 3
+CUDA = 4
+LEGACY_STREAM = 1  # CU_STREAM_LEGACY, which DLPack numbers the same
+
+
+class Context:
+    """`queue` carries the calls that name no stream, each of which finishes its work before it returns."""
+
+    __slots__ = ("__weakref__", "_lender", "handle", "info", "known_queues", "queue")
+
+    def __init__(self, handle: _native.Device) -> None:
+        self.handle = handle
+        self.info = device_info(_native.device_info(handle))
+        self.queue = self.new_queue()
+        self.known_queues: weakref.WeakValueDictionary[int, Queue] = weakref.WeakValueDictionary()
+        """The streams that were adopted or handed out, by the driver's handle."""
+        self._lender: Queue | None = None
+
+    def new_queue(self) -> Queue:
+        return Queue(_native.create_stream(self.handle))
+
+    def adopt_cuda_stream(self, number: int) -> Queue:
+        """For a stream that outlives the result."""
+        return Queue(_native.adopt_stream(self.handle, CUDA, number, ()))
+
+    @property
+    def lender(self) -> Queue:
+        """The stream that another library is taken to work on if it names none: on CUDA, the default stream."""
+        if self._lender is None:
+            self._lender = self.adopt_cuda_stream(LEGACY_STREAM) if self.info.backend == "cuda" else self.new_queue()
+        return self._lender
+
+    def native_queue(self, queue: Queue, backend: int) -> int:
+        """Hands out the driver's handle."""
+        number = _native.stream_native(queue.handle, backend)
+        self.known_queues[number] = queue
+        return number
+
+
+_open: weakref.WeakValueDictionary[int, Context] = weakref.WeakValueDictionary()
+
+
+def context_of(handle: _native.Device) -> Context:
+    identity = _native.device_identity(handle)
+    return _open.get(identity) or _open.setdefault(identity, Context(handle))
+
+
+def open_context(name: str) -> Context:
+    return context_of(_native.open_device(c_text("the name of a device", name).decode()))

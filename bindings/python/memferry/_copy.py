@@ -1,0 +1,178 @@
+"""Copies and fills between tensors, arrays and other libraries' objects."""
+
+from __future__ import annotations
+
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from . import _arguments, _dlpack, _elements, _native
+from ._arrays import Array, array_of
+from ._context import Context
+from ._elements import Element, element_of
+from ._errors import ReadOnlyError, SizeMismatchError, WrongTypeError
+from ._queue import Queue
+from ._records import Transfer
+from ._view import View
+
+Side = View | Array
+V = TypeVar("V", bound=View)
+
+
+def side_of(what: str, given: object, context: Context, queue: Queue) -> Side:
+    """Host memory that is not a tensor of ours becomes an array, so that it takes the routes of one."""
+    if isinstance(given, View):
+        return given
+    if (array := array_of(given)) is not None:
+        return array
+    if not _dlpack.is_producer(given):
+        raise WrongTypeError(
+            f"{what} must be a Tensor, a NumPy array, or an object with DLPack or the buffer protocol, "
+            f"not {_arguments.kind_of(given)}"
+        )
+    home = _dlpack.home_of(given, context)
+    view = _dlpack.take(View, given, home, queue if home is context and queue is not context.queue else None)
+    return view._shared_array() if view._is_host_memory and not view._element.packed else view
+
+
+def element_in(side: Side) -> Element:
+    return side._element if isinstance(side, View) else element_of(side.dtype)
+
+
+def check_pair(source: Side, destination: Side) -> Element:
+    """Checks all but the shapes, and returns the element type that the library knows them by."""
+    given, taken = element_in(source), element_in(destination)
+    if given.dtype != taken.dtype:
+        raise WrongTypeError(f"the source is {given.dtype} and the destination {taken.dtype}; memferry does not convert")
+    if destination.read_only if isinstance(destination, View) else not destination.flags.writeable:
+        raise ReadOnlyError("the destination is read-only")
+    return taken if isinstance(destination, View) else given
+
+
+def in_native_order(array: Array, element: Element) -> Array:
+    return array if array.dtype.isnative else array.astype(element.dtype)
+
+
+def if_pinned(side: Side, element: Element, context: Context) -> Side:
+    """An array in pinned memory as a tensor, which keeps it alive and pinned under queued work."""
+    if isinstance(side, View) or element.packed or not side.dtype.isnative or side.size == 0:
+        return side
+    address, size = _native.array_span(side)
+    found = _native.find_pinned(context.handle, address)
+    if found is None or address + size > found[0] + found[1]:
+        return side
+    return View(_native.pin(context.handle, side, element.code, False), context, element, {})
+
+
+def borrowed(array: Array, element: Element, context: Context) -> View:
+    """For reading: it is of a converted copy, if the array needs one."""
+    if element.packed:
+        return upload(View, array, context, context.queue, "device")
+    handle = _native.borrow(context.handle, in_native_order(array, element), element.code)
+    return View(handle, context, element, {})
+
+
+def finish(moved: tuple[int, str, int], queue: Queue, source: Side, destination: Side, waits: bool) -> Transfer:
+    if waits:
+        queue.sync()
+    elif isinstance(destination, View):  # a copy to an array has finished
+        destination._note(queue, writes=True)
+        if isinstance(source, View):
+            source._note(queue, writes=False)
+    return transfer_of(moved)
+
+
+def transfer_of(moved: tuple[int, str, int]) -> Transfer:
+    return Transfer(_arguments.ROUTES[moved[0]], moved[1], moved[2])
+
+
+def _download(queue: Queue, source: View, destination: Array, route: int) -> tuple[int, str, int]:
+    element = source._element
+    if element.packed:
+        packed = np.empty(source.nbytes, np.uint8)
+        moved = _native.download(queue.handle, source._handle, packed, 0, route)
+        destination.view(np.uint8)[...] = _elements.unpack(packed, element.bits, source.size).reshape(source.shape)
+    elif destination.dtype.isnative:
+        moved = _native.download(queue.handle, source._handle, destination, element.code, route)
+    else:
+        native = np.empty(source.shape, element.dtype)
+        moved = _native.download(queue.handle, source._handle, native, element.code, route)
+        destination[...] = native
+    return moved
+
+
+def copy(context: Context, queue: Queue, source: Side, destination: Side, waits: bool, route: int = 0) -> Transfer:
+    """On the device's own queue, it first waits for the streams that have work on the tensors."""
+    element = check_pair(source, destination)
+    if source.shape != destination.shape:
+        raise SizeMismatchError(f"the source has shape {source.shape} and the destination {destination.shape}")
+    if queue is context.queue:
+        for side, writes in ((source, False), (destination, True)):
+            if isinstance(side, View):
+                side._settle(writes)
+    if not isinstance(destination, View):
+        source = source if isinstance(source, View) else borrowed(source, element, context)
+        moved = _download(queue, source, destination, route)
+    elif isinstance(source, View):
+        moved = _native.copy(queue.handle, source._handle, destination._handle, route)
+    elif element.packed:
+        moved = _native.upload(queue.handle, _elements.pack(source, element.bits), 0, destination._handle, route)
+    else:
+        moved = _native.upload(queue.handle, in_native_order(source, element), element.code, destination._handle, route)
+    return finish(moved, queue, source, destination, waits)
+
+
+def allocate(
+    kind: type[V],
+    context: Context,
+    queue: Queue,
+    shape: _arguments.Shape,
+    dtype: DTypeLike | Element,
+    order: _arguments.Order = "C",
+    memory: _arguments.Memory = "device",
+) -> V:
+    element = dtype if isinstance(dtype, Element) else _elements.native_element_of(dtype)
+    handle = _native.allocate(
+        queue.handle,
+        element.code,
+        _arguments.lengths("the shape", shape),
+        _arguments.choice("order", order, _arguments.ORDERS),
+        _arguments.memory_number(memory),
+    )
+    return kind(handle, context, element, {})
+
+
+def upload(kind: type[V], given: object, context: Context, queue: Queue, memory: _arguments.Memory) -> V:
+    """Into a new row-major tensor. It waits only on the device's own queue, or for a source that is not a tensor."""
+    source = side_of("the source", given, context, queue)
+    tensor = allocate(kind, context, queue, source.shape, element_in(source), "C", memory)
+    upload_into(tensor, given, source, context, queue)
+    return tensor
+
+
+def upload_into(tensor: View, given: object, source: Side, context: Context, queue: Queue) -> None:
+    is_foreign = isinstance(source, View) and source is not given  # its owner may change it once this returns
+    copy(context, queue, source, tensor, waits=is_foreign or queue is context.queue)
+
+
+def download(tensor: View, out: Any, context: Context, queue: Queue) -> Any:
+    if out is None:
+        out = np.empty(tensor.shape, tensor.dtype)
+    copy(context, queue, tensor, side_of("out", out, context, queue), waits=True)
+    return out
+
+
+def fill(context: Context, queue: Queue, tensor: View, value: object) -> None:
+    scalar = _elements.scalar_of(value, tensor._element)
+    waits = queue is context.queue
+    if tensor._element.packed or not (tensor.is_dense("C") or tensor.is_dense("F")):
+        copy(context, queue, np.broadcast_to(scalar, tensor.shape), tensor, waits)
+        return
+    if waits:
+        tensor._settle(writes=True)
+    _native.fill(queue.handle, tensor._handle, scalar.tobytes())
+    if waits:
+        queue.sync()
+    else:
+        tensor._note(queue, writes=True)

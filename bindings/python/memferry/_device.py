@@ -1,0 +1,287 @@
+"""The Device, and finding devices."""
+
+from __future__ import annotations
+
+from typing import Literal, Self, TypeVar, overload
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from . import _arguments, _arrays, _copy, _dlpack, _foreign_streams, _native, _records
+from ._arguments import Memory, Order, Shape, choice, instance
+from ._arrays import Array, required_array
+from ._context import BACKENDS, Context, open_context
+from ._elements import PLAIN, in_place_element_of
+from ._errors import ClosedError, DLPackError, Error, ImportRefusedError
+from ._kernel import Kernel
+from ._native import upload_new
+from ._queue import Queue
+from ._records import UNLIMITED, DeviceInfo, Limits, MemoryStats, PinInfo, Refusal, RouteStats, Stats
+from ._stream import Stream
+from ._tensor import Tensor
+
+Out = TypeVar("Out")
+
+_REFUSALS = ("none", "cannot_share", "empty", "misaligned", "odd_size", "too_large", "overlap")
+_LIMIT_ZERO = UNLIMITED - 1  # in C, 0 leaves a limit as it is
+
+
+class Device:
+    """An open device: "host", "sim", "opencl", "opencl:1", "cuda:0" and so on. Opening it twice gives equal objects.
+
+    With no name it is `MEMFERRY_DEVICE`, else the first of CUDA, an OpenCL GPU, another OpenCL device and the host.
+    Its methods have finished their work when they return; a `Stream` queues work. Any thread may use it.
+    """
+
+    __slots__ = ("__weakref__", "_identity", "_name", "_open")
+
+    def __init__(self, name: str | None = None) -> None:
+        self._attach(open_context("" if name is None else name))
+
+    @classmethod
+    def _over(cls, context: Context) -> Self:
+        device = cls.__new__(cls)
+        device._attach(context)
+        return device
+
+    def _attach(self, context: Context) -> None:
+        self._open: Context | None = context
+        self._name = context.info.name
+        self._identity = _native.device_identity(context.handle)
+
+    @property
+    def _context(self) -> Context:
+        if self._open is None:
+            raise ClosedError("the device is closed")
+        return self._open
+
+    @property
+    def name(self) -> str:
+        """Its full name, such as "opencl:0"."""
+        return self._name
+
+    @property
+    def info(self) -> DeviceInfo:
+        """Its description."""
+        return self._context.info
+
+    def stream(self) -> Stream:
+        """A new in-order stream."""
+        return Stream(self._context, self._context.new_queue())
+
+    def adopt_stream(self, stream: object) -> Stream:
+        """A Stream on another library's, which it keeps alive. The work of both runs in the order that it is queued.
+
+        Takes a stream of PyTorch or CuPy, an object with `__cuda_stream__`, or a PyOpenCL queue of this context.
+        """
+        context = self._context
+        backend, number = _foreign_streams.handle_of(stream)
+        queue = Queue(_native.adopt_stream(context.handle, backend, number, (stream,)))
+        context.known_queues[number] = queue
+        return Stream(context, queue)
+
+    def empty(self, shape: Shape, dtype: DTypeLike, order: Order = "C", *, memory: Memory = "device") -> Tensor:
+        """A new tensor from the pool, not cleared. Raises `OutOfMemoryError` or `OverBudgetError`."""
+        return _copy.allocate(Tensor, self._context, self._context.queue, shape, dtype, order, memory)
+
+    def upload(self, array: object, out: Tensor | None = None, *, memory: Memory = "device") -> Tensor:
+        """Copies to a new row-major tensor, or to `out`, and returns that.
+
+        Takes all that `Stream.copy` takes, with any strides. Big-endian elements are swapped on the way.
+        """
+        # A small array's whole upload takes less than the checks below, so it goes straight to the extension.
+        context = self._open
+        if type(array) is np.ndarray and out is None and memory == "device" and context is not None:
+            element = PLAIN.get(array.dtype)
+            if element is not None:
+                return Tensor(upload_new(context.queue.handle, array, element.code), context, element, {})
+        context = self._context
+        if out is None:
+            return _copy.upload(Tensor, array, context, context.queue, memory)
+        source = _copy.side_of("the source", array, context, context.queue)
+        _copy.upload_into(instance("out", out, Tensor), array, source, context, context.queue)
+        return out
+
+    @overload
+    def download(self, tensor: Tensor, out: None = None) -> Array: ...
+    @overload
+    def download(self, tensor: Tensor, out: Out) -> Out: ...
+    def download(self, tensor: Tensor, out: object = None) -> object:
+        """Copies a tensor to a new row-major array, or to `out`, and returns that."""
+        return _copy.download(instance("the source", tensor, Tensor), out, self._context, self._context.queue)
+
+    def pinned_empty(self, shape: Shape, dtype: DTypeLike, order: Order = "C") -> Array:
+        """A NumPy array in pinned memory from the pool, not cleared. Copies on it are fast, and can be queued."""
+        context, element = self._context, in_place_element_of(dtype)
+        return _copy.allocate(Tensor, context, context.queue, shape, element, order, "pinned")._shared_array()
+
+    def aligned_empty(self, shape: Shape, dtype: DTypeLike, order: Order = "C") -> Array:
+        """A NumPy array in plain memory, not cleared, whose address and size suit `import_host`."""
+        choice("order", order, _arguments.ORDERS)
+        lengths = _arguments.lengths("the shape", shape)
+        return _arrays.aligned_empty(lengths, in_place_element_of(dtype).dtype, order, self.info)
+
+    def pin(self, array: object, *, require_locked: bool = False) -> Tensor:
+        """Page-locks an array until the tensor over it is closed or dropped, as by a `with` block.
+
+        Queued work keeps the pin and the array for as long as it needs them. Where the system will not lock, copies
+        still work and `find_pinned` says why; `require_locked` raises `UnsupportedError` instead.
+        """
+        context, host = self._context, required_array("what is pinned", array)
+        element = in_place_element_of(host.dtype)
+        return Tensor(_native.pin(context.handle, host, element.code, bool(require_locked)), context, element, {})
+
+    def find_pinned(self, array: object) -> PinInfo | None:
+        """The pinned range that an array starts in, whoever pinned it for this device's driver."""
+        address, _ = _native.array_span(required_array("what is looked up", array))
+        found = _native.find_pinned(self._context.handle, address)
+        return None if found is None else PinInfo(*found)
+
+    def borrow(self, array: object) -> Tensor:
+        """A tensor over an array, which it keeps alive but does not pin."""
+        context, host = self._context, required_array("what is borrowed", array)
+        element = in_place_element_of(host.dtype)
+        return Tensor(_native.borrow(context.handle, host, element.code), context, element, {})
+
+    def check_import(self, array: object) -> Refusal | None:
+        """Why `import_host` could not share an array, or None. Does not touch the device."""
+        host = required_array("the home", array)
+        address, size = _native.array_span(host)
+        padding = _arrays.import_padding(host, self.info)
+        reason, *details = _native.check_import(self._context.handle, address, size + padding)
+        return Refusal(_REFUSALS[reason], *details) if reason else None
+
+    def import_host(
+        self,
+        array: object,
+        sharing: Literal["require", "prefer", "never"] = "require",
+        *,
+        pin_home: Literal["automatic", "off", "try", "require"] = "automatic",
+        skip_upload: bool = False,
+    ) -> Tensor:
+        """A device tensor that is bound to an array, its home. It keeps the home alive, and starts with its contents.
+
+        "require" shares the memory or raises `ImportRefusedError`. "prefer" shares where that is possible and fast,
+        and otherwise keeps a twin in device memory, as "never" always does; `Tensor.zero_copy` tells which. After one
+        side writes, call `Stream.publish` or `Stream.fetch`. `pin_home` is whether a twin's home is pinned.
+        """
+        context, host = self._context, required_array("the home", array)
+        element = in_place_element_of(host.dtype)
+        policy = choice("sharing", sharing, ("require", "prefer", "never"))
+        pinning = choice("pin_home", pin_home, ("automatic", "off", "try", "require"))
+        padding = _arrays.import_padding(host, context.info)
+        try:
+            handle = _native.import_host(context.handle, host, element.code, padding, policy, pinning, bool(skip_upload))
+        except ImportRefusedError as error:
+            error.refusal = self.check_import(host)
+            raise
+        return Tensor(handle, context, element, {})
+
+    def build(self, kernel: Kernel) -> None:
+        """Builds a kernel now instead of at its first launch. A failure carries the compiler's log."""
+        form = instance("the kernel", kernel, Kernel)._form_for(self._context)
+        if isinstance(form, _native.Kernel):
+            _native.build(form, self._context.handle)
+
+    def set_limits(
+        self,
+        *,
+        device_bytes: int | None = None,
+        pinned_bytes: int | None = None,
+        staging_bytes: int | None = None,
+        cached_bytes: int | None = None,
+    ) -> None:
+        """Sets those that are given; `UNLIMITED` lifts one. Raises `OverBudgetError` if a cap is below what is live."""
+        given = device_bytes, pinned_bytes, staging_bytes, cached_bytes
+        numbers = [
+            0 if cap is None else UNLIMITED if cap == UNLIMITED else _arguments.count(name, cap) or _LIMIT_ZERO
+            for name, cap in zip(Limits._fields, given, strict=True)
+        ]
+        _native.set_limits(self._context.handle, *numbers)
+
+    def limits(self) -> Limits:
+        """The present caps."""
+        return Limits(*(0 if cap == _LIMIT_ZERO else cap for cap in _native.get_limits(self._context.handle)))
+
+    def stats(self) -> Stats:
+        """What the device holds, and what its streams have copied. Does not wait."""
+        device, pinned, staging, routes = _native.get_stats(self._context.handle)
+        by_name = {name: RouteStats(*route) for name, route in zip(_arguments.ROUTES, routes, strict=False)}
+        return Stats(MemoryStats(*device), MemoryStats(*pinned), staging, by_name)
+
+    def trim(self) -> None:
+        """Gives the driver back the cached memory, and lets go of arrays whose queued work is done."""
+        _native.trim(self._context.handle)
+
+    def release_scratch(self) -> None:
+        """Frees every `Scratch` of this device. Each is left ready to grow again."""
+        _native.release_scratch(self._context.handle)
+
+    def close(self) -> None:
+        """Lets go of the device; its tensors and streams keep it open. Later use of this object raises `ClosedError`."""
+        self._open = None
+
+    @property
+    def closed(self) -> bool:
+        """Whether `close` has been called."""
+        return self._open is None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Device) and (self._identity, self._name) == (other._identity, other._name)
+
+    def __hash__(self) -> int:
+        return hash(self._identity)
+
+    def __repr__(self) -> str:
+        return f"<Device {self._name}, {'closed' if self._open is None else self.info.model}>"
+
+
+def context_for(device: Device | str | None) -> Context:
+    """For the functions that take a device, its name, or nothing for the default one."""
+    if device is None or isinstance(device, str):
+        return open_context(device or "")
+    return instance("the device", device, Device)._context
+
+
+def devices() -> list[DeviceInfo]:
+    """Every device, in the order CUDA, OpenCL (GPUs first), host, sim. Starts every driver."""
+    return [_records.device_info(fields) for fields in _native.list_devices()]
+
+
+def why_absent(backend: Literal["host", "sim", "opencl", "cuda"]) -> str | None:
+    """Why a back end has no devices, and what to install; None if it has some."""
+    number = 1 + choice("the back end", backend, BACKENDS)
+    try:
+        _native.check_backend(number)
+    except Error as error:
+        return str(error)
+    return None
+
+
+def from_dlpack(source: object, device: Device | str | None = None, *, copy: bool | None = None) -> Tensor:
+    """A tensor over the memory of a DLPack object or capsule, which it keeps alive. Waits for the producer's work.
+
+    Host memory stays where it is, as borrowed memory of `device`, by default the host. CUDA memory belongs to its own
+    device, and is copied if `device` is another. `copy=True` always copies to the device's memory, and `copy=False`
+    raises `DLPackError` rather than copy.
+    """
+    wanted = None if device is None else context_for(device)
+    if isinstance(source, Tensor):
+        source._settle(not source.read_only)
+        tensor = source[...]
+        if wanted and wanted is not tensor._context and tensor._cpu_reaches:
+            tensor = _dlpack.take(Tensor, source, wanted, None)
+    else:
+        tensor = _dlpack.take(Tensor, source, _dlpack.home_of(source, wanted), None)
+    wanted = wanted or tensor._context
+    if not copy and wanted is tensor._context:
+        return tensor
+    if copy is False:
+        raise DLPackError(f"the memory is {tensor._context.info.name}'s, and {wanted.info.name} needs a copy of it")
+    return _copy.upload(Tensor, tensor, wanted, wanted.queue, "device")

@@ -1,0 +1,149 @@
+"""DLPack's protocol: which device, whose stream, and whether to copy. The extension handles the capsules."""
+
+from __future__ import annotations
+
+from typing import Any, TypeVar
+
+from . import _native, _queue
+from ._arguments import integer, kind_of
+from ._context import CUDA, LEGACY_STREAM, Context, open_context
+from ._elements import element_for
+from ._errors import DLPackError, InvalidArgumentError, UnsupportedError, WrongTypeError
+from ._queue import Queue
+from ._view import DLPACK_CPU, View
+
+_VERSION = (1, 1)
+_HOST_TYPES = (1, 3, 11)  # kDLCPU, kDLCUDAHost, kDLROCMHost
+_CUDA_TYPES = (2, 13)  # kDLCUDA, kDLCUDAManaged
+_NO_SYNCHRONISATION = -1
+
+V = TypeVar("V", bound=View)
+
+
+def is_capsule(given: object) -> bool:
+    return type(given).__name__ == "PyCapsule"
+
+
+def is_producer(given: object) -> bool:
+    return is_capsule(given) or hasattr(given, "__dlpack__")
+
+
+def device_of(given: Any) -> tuple[int, int]:
+    if not is_producer(given):
+        raise WrongTypeError(f"{kind_of(given)} has no __dlpack__ method, and is no capsule")
+    kind, number = _native.capsule_device(given) if is_capsule(given) else given.__dlpack_device__()
+    return int(kind), int(number)
+
+
+def home_of(given: object, wanted: Context | None) -> Context:
+    """The device that can use the producer's memory where it is: `wanted`, if that can."""
+    kind, number = device_of(given)
+    if kind in _HOST_TYPES:
+        return wanted or open_context("host")
+    if kind in _CUDA_TYPES:
+        is_managed = kind == _CUDA_TYPES[1]
+        return wanted if is_managed and wanted and wanted.info.backend == "cuda" else open_context(f"cuda:{number}")
+    if wanted is None:
+        raise DLPackError(f"name the device that this memory, of DLPack's device type {kind}, belongs to")
+    return wanted
+
+
+def _capsule_from(producer: Any, stream: int | None) -> object:
+    keywords = {} if stream is None else {"stream": stream}
+    try:
+        return producer.__dlpack__(max_version=_VERSION, **keywords)
+    except TypeError:  # it is older than DLPack 1.0
+        return producer.__dlpack__(**keywords)
+
+
+def take(kind: type[V], given: Any, home: Context, queue: Queue | None) -> V:
+    """The producer's memory, ordered before the later work of `queue`, a stream of `home`. With none, this waits."""
+    ordered = None
+    if is_capsule(given):
+        capsule = given
+    elif device_of(given)[0] in _CUDA_TYPES:
+        ordered = queue or home.lender
+        capsule = _capsule_from(given, home.native_queue(ordered, CUDA) or LEGACY_STREAM)
+    else:
+        capsule = _capsule_from(given, None)
+    # JAX's arrays are immutable, and it exports them without the flag that says so.
+    read_only = type(given).__module__.partition(".")[0] in ("jax", "jaxlib")
+    try:
+        handle = _native.dlpack_import(home.handle, capsule, read_only)
+    except UnsupportedError as error:
+        raise DLPackError(str(error)) from None
+    taken = kind(handle, home, element_for(_native.layout_of(handle)[0]), {})
+    if ordered and queue:
+        taken._note(queue, writes=True)
+    elif ordered:
+        ordered.sync()
+    return taken
+
+
+def check_stream(device: tuple[int, int], stream: object) -> int | None:
+    """The consumer's CUDA stream."""
+    if device[0] not in _CUDA_TYPES:
+        if stream is not None and stream != _NO_SYNCHRONISATION:
+            raise InvalidArgumentError(f"only CUDA memory is exported to a stream; pass stream=None, not {stream!r}")
+        return None
+    number = LEGACY_STREAM if stream is None else integer("the stream", stream)
+    if number == 0 or not _NO_SYNCHRONISATION <= number < 2**64:
+        raise InvalidArgumentError(f"stream {number} is none of DLPack's: 1 is CUDA's default stream, and -1 is none")
+    return number
+
+
+def lend(view: View, stream: int | None) -> Queue:
+    """Orders the consumer after the work on `view`, and returns the stream that the memory's reuse is to wait for.
+
+    That is the consumer's own only if it is known to stay alive. DLPack does not promise that of any stream.
+    """
+    context, writes = view._context, not view.read_only
+    known = context.known_queues.get(stream or 0) if stream not in (None, LEGACY_STREAM) else None
+    lender = known if known and not known.closed else context.lender
+    if stream is None:
+        view._settle(writes)
+    elif stream != _NO_SYNCHRONISATION and (earlier := _queue.unfinished(view._pending, writes)):
+        consumer = lender if lender is known or stream == LEGACY_STREAM else context.adopt_cuda_stream(stream)
+        for queue in earlier:
+            if queue is not consumer:
+                _native.wait(consumer.handle, _native.record(queue.handle, False))
+    view._note(lender, writes, lent=True)
+    return lender
+
+
+def obstacle(view: View) -> str | None:
+    """Why DLPack can describe only a copy of it."""
+    step = view._element.step
+    shape, strides, _ = view._layout
+    if any(stride % step for length, stride in zip(shape, strides, strict=True) if length > 1):
+        return f"its strides, {strides}, are not whole elements"
+    return None
+
+
+def export(view: View, device: tuple[int, int], stream: int | None, versioned: bool, copied: bool) -> Any:
+    """A capsule of the memory as it is, on a device that can use it there."""
+    if view.read_only and not versioned:
+        raise DLPackError("a read-only tensor needs a consumer of DLPack 1.0 or later, or copy=True")
+    if device == DLPACK_CPU:
+        view._settle(not view.read_only)
+        queue = view._context.queue
+    else:
+        queue = lend(view, stream)
+    try:
+        return _native.dlpack_export(queue.handle, view._handle, device != DLPACK_CPU, versioned, copied)
+    except UnsupportedError as error:
+        raise DLPackError(str(error)) from None
+
+
+def cuda_array_interface(view: View) -> dict[str, Any]:
+    """Version 3, on the default stream."""
+    address, offset = _native.lend(lend(view, LEGACY_STREAM).handle, view._handle)
+    return {
+        "version": 3,
+        "shape": view.shape,
+        "strides": None if view.is_dense() else view.strides,
+        "typestr": view.dtype.str,
+        "descr": view.dtype.descr,
+        "data": (address + offset if view.size else 0, view.read_only),
+        "stream": LEGACY_STREAM,
+    }

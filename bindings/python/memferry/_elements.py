@@ -1,0 +1,131 @@
+"""NumPy's element types as the library's, and back."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from . import _native
+from ._errors import UnsupportedError, WrongTypeError
+
+BYTE = _native.element_named("uint8")
+_MOST_LANES = 65535
+
+
+class Element:
+    """A NumPy type in the machine's byte order, and the `code` under which the library moves it.
+
+    A type that is no number, such as a record or a date, moves as that many lanes of bytes. A `packed` type is smaller
+    than a byte: tensors hold it without gaps, and NumPy gives each element a byte.
+    """
+
+    __slots__ = ("bits", "code", "dtype", "is_number", "packed")
+
+    def __init__(self, code: int, dtype: np.dtype[Any], is_number: bool) -> None:
+        self.code = code
+        self.dtype = dtype
+        self.is_number = is_number
+        self.bits = _bits_in(code)
+        self.packed = self.bits % 8 != 0
+
+    @property
+    def step(self) -> int:
+        """The stride of neighbours, which counts bits if the type is packed."""
+        return self.bits if self.packed else self.bits // 8
+
+
+def _bits_in(code: int) -> int:
+    return (code >> 8 & 0xFF) * (code >> 16)
+
+
+PLAIN: dict[np.dtype[Any], Element] = {}
+"""The numbers seen so far whose arrays need no conversion."""
+
+
+def element_of(given: DTypeLike) -> Element:
+    """Also takes the names of ml_dtypes' types, such as "bfloat16"."""
+    if isinstance(given, str) and given.isidentifier() and (code := _native.element_named(given)):
+        return element_for(code)
+    try:
+        dtype = np.dtype(given)
+    except TypeError as error:
+        raise WrongTypeError(str(error)) from None
+    if known := PLAIN.get(dtype):
+        return known
+    if dtype.hasobject:
+        raise WrongTypeError(f"{dtype} elements point to the interpreter's objects, and cannot be moved as bytes")
+    if dtype.itemsize == 0 or dtype.subdtype:
+        raise WrongTypeError(f"{dtype} is no element type: it has no size, or has axes of its own")
+    dtype = dtype if dtype.isnative else dtype.newbyteorder("=")
+    name = dtype.names[0] if dtype.names else dtype.name
+    code = _native.element_named(name) if name.isidentifier() else 0
+    if code and (dtype == _stand_in(name, code) if dtype.names else dtype.itemsize == -(-_bits_in(code) // 8)):
+        element = Element(code, dtype, is_number=True)
+        if not element.packed:
+            PLAIN[dtype] = element
+        return element
+    if dtype.itemsize > _MOST_LANES:
+        raise UnsupportedError(f"an element has at most {_MOST_LANES} bytes, not {dtype.itemsize}; view it as uint8")
+    return Element(BYTE & 0xFFFF | dtype.itemsize << 16, dtype, is_number=False)
+
+
+def native_element_of(given: DTypeLike) -> Element:
+    """For memory that is used where it is, so that its bytes cannot be swapped on the way."""
+    element = element_of(given)
+    if not (isinstance(given, str) and given.isidentifier()) and not np.dtype(given).isnative:
+        raise WrongTypeError(f"{np.dtype(given)} is not in this machine's byte order; use {element.dtype}")
+    return element
+
+
+def in_place_element_of(given: DTypeLike) -> Element:
+    """For memory that is both a NumPy array and a tensor."""
+    element = native_element_of(given)
+    if element.packed:
+        raise UnsupportedError(f"NumPy gives each {element.dtype} a byte and a tensor does not; use uint8, or copy")
+    return element
+
+
+def _stand_in(name: str, code: int) -> np.dtype[Any]:
+    """A record of raw bytes under the type's name. Unlike an integer, it cannot be taken for the value."""
+    return np.dtype([(name, f"V{-(-_bits_in(code) // 8)}")])
+
+
+@functools.cache
+def element_for(code: int) -> Element:
+    """Of a tensor that a file or another library has described."""
+    name, lanes = _native.element_name(code), code >> 16
+    if lanes != 1:
+        return Element(code, _stand_in(f"{name}x{lanes}", code), is_number=True)
+    scalar = getattr(np, "bool_" if name == "bool" else name, None)
+    if scalar is None:
+        try:
+            scalar = getattr(importlib.import_module("ml_dtypes"), name)
+        except (ImportError, AttributeError):
+            return Element(code, _stand_in(name, code), is_number=True)
+    return Element(code, np.dtype(scalar), is_number=True)
+
+
+def scalar_of(value: Any, element: Element) -> NDArray[Any]:
+    """One element, converted as NumPy's assignment does."""
+    dtype = element.dtype
+    if element.is_number and dtype.names and not isinstance(value, np.void):
+        raise UnsupportedError(f"converting a number to {dtype.names[0]} needs the ml_dtypes package")
+    scalar = np.array(value, dtype)
+    if scalar.ndim != 0:
+        raise WrongTypeError(f"the value must be one element, not an array of shape {scalar.shape}")
+    return scalar
+
+
+def pack(array: NDArray[Any], bits: int) -> NDArray[np.uint8]:
+    """The low bits of each element in row-major order, lowest first, as DLPack and safetensors hold them."""
+    each = np.ascontiguousarray(array).view(np.uint8).reshape(-1, 1)
+    return np.packbits(np.unpackbits(each, axis=1, count=bits, bitorder="little"), bitorder="little")
+
+
+def unpack(packed: NDArray[np.uint8], bits: int, count: int) -> NDArray[np.uint8]:
+    each = np.unpackbits(packed, count=count * bits, bitorder="little").reshape(count, bits)
+    return np.packbits(each, axis=1, bitorder="little").reshape(count)

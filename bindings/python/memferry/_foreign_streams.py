@@ -1,0 +1,28 @@
+"""The driver's handle in another library's stream object. A bare number is refused, as nothing could check it."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+from ._arguments import kind_of
+from ._context import CUDA, OPENCL
+from ._errors import WrongTypeError
+
+
+def handle_of(stream: Any) -> tuple[int, int]:
+    """The back end, and its handle."""
+    pyopencl = sys.modules.get("pyopencl")
+    if pyopencl and isinstance(stream, pyopencl.CommandQueue):
+        return OPENCL, int(stream.int_ptr)
+    if hasattr(stream, "cuda_stream"):  # PyTorch
+        return CUDA, int(stream.cuda_stream)
+    if hasattr(stream, "__cuda_stream__"):
+        protocol = stream.__cuda_stream__
+        return CUDA, int((protocol() if callable(protocol) else protocol)[1])
+    if "Stream" in type(stream).__name__ and hasattr(stream, "ptr"):  # CuPy, whose events and memory have a ptr too
+        return CUDA, int(stream.ptr)
+    raise WrongTypeError(
+        "adopt_stream takes a stream of PyTorch or CuPy, an object with __cuda_stream__, or a PyOpenCL queue, "
+        f"not {kind_of(stream)}"
+    )

@@ -1,0 +1,146 @@
+"""The Tensor."""
+
+from __future__ import annotations
+
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Any, NoReturn, Self, TypeVar, overload
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from . import _copy, _dlpack, _mapping, _native
+from ._arrays import Array
+from ._errors import DLPackError, InvalidArgumentError, WrongTypeError
+from ._view import CLOSED, DLPACK_CPU, View
+
+if TYPE_CHECKING:
+    from ._device import Device
+
+Out = TypeVar("Out")
+
+
+class Tensor(View):
+    """A shape, an element type and strides over memory of a device. There is no arithmetic.
+
+    A `Device` or a `Stream` makes one. Indexing gives views, which share its memory and keep it alive. The methods that
+    move data first wait for the streams that have work on the tensor, and have finished when they return.
+    """
+
+    __slots__ = ("_lent",)
+
+    @property
+    def device(self) -> Device:
+        """The device that it belongs to."""
+        from ._device import Device  # noqa: PLC0415 - a Device makes Tensors
+
+        return Device._over(self._context)
+
+    @overload
+    def numpy(self, out: None = None) -> Array: ...
+    @overload
+    def numpy(self, out: Out) -> Out: ...
+    def numpy(self, out: object = None) -> object:
+        """Returns a copy in a new row-major array, or in `out`. To share memory, use `numpy.asarray`."""
+        return _copy.download(self, out, self._context, self._context.queue)
+
+    def map(self, mode: _mapping.Mode = "read_write") -> AbstractContextManager[Array]:
+        """As `Stream.map`. The device has the changes when the block has ended."""
+        return _mapping.mapped(self, self._context.queue, mode)
+
+    def __setitem__(self, key: Any, value: object) -> None:
+        """Fills that view with one value, or copies to it anything of its shape and type that `Stream.copy` takes."""
+        context, part = self._context, self[key]
+        if isinstance(value, int | float | complex | np.generic):
+            _copy.fill(context, context.queue, part, value)
+        else:
+            _copy.copy(context, context.queue, _copy.side_of("the value", value, context, context.queue), part, True)
+
+    def __iter__(self) -> Any:
+        return (self[index] for index in range(len(self)))
+
+    def close(self) -> None:
+        """Lets go of the memory now, without waiting. Views, exports and queued work keep it for as long as they last.
+
+        Later use raises `ClosedError`. Closing again does nothing.
+        """
+        self._handle = CLOSED
+
+    @property
+    def closed(self) -> bool:
+        """Whether `close` has been called."""
+        return self._handle is CLOSED
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        if self.closed:
+            return "<Tensor, closed>"
+        notes = [] if self.memory == "device" else [self.memory]
+        if self.imported:
+            notes.append("shared with its home" if self.zero_copy else "twin of its home")
+        if not self.is_dense():
+            notes.append(f"strides {self.strides}")
+        if self.read_only:
+            notes.append("read-only")
+        return ", ".join([f"<Tensor {self.shape} {self.dtype} on {self._context.info.name}", *notes]) + ">"
+
+    def __reduce__(self) -> NoReturn:
+        raise WrongTypeError("a Tensor cannot be pickled or copied by the copy module; use tensor.numpy()")
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        """The same memory if the CPU reaches it, and otherwise a copy."""
+        converts = dtype is not None and np.dtype(dtype) != self.dtype
+        if not (copy or converts or self._element.packed) and self._cpu_reaches:
+            self._settle(not self.read_only)
+            return self._shared_array()
+        if copy is False:
+            raise InvalidArgumentError(f"{self!r} cannot be an array of that type without a copy")
+        return np.asarray(self.numpy(), dtype)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        """Memory that the CPU reaches without moving it counts as the CPU's."""
+        return _native.dlpack_device(self._handle, False)
+
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        """A DLPack capsule, as the array API standard specifies. An export that is impossible raises `DLPackError`."""
+        if not self._element.is_number:
+            raise DLPackError(f"DLPack has no type for {self.dtype}; view the tensor as uint8")
+        own = self.__dlpack_device__()
+        device = own if dl_device is None else (int(dl_device[0]), int(dl_device[1]))
+        is_there = device == own or (device != DLPACK_CPU and device == self._native_dlpack_device())
+        if not is_there and device != DLPACK_CPU:
+            raise DLPackError(f"a tensor on DLPack's device {own} can be exported there or to the CPU, not to {device}")
+        consumer = _dlpack.check_stream(device, stream)
+        obstacle = _dlpack.obstacle(self) if is_there else "the CPU does not reach its memory"
+        if obstacle and copy is False:
+            raise DLPackError(f"the tensor cannot be exported without a copy: {obstacle}")
+        copied = bool(copy or obstacle)
+        exported: View = self
+        if copied and device == DLPACK_CPU:
+            exported = _copy.upload(View, self, self._context, self._context.queue, "pinned")
+        elif copied:
+            memory: Any = "shared" if self.memory == "shared" else "device"
+            exported = _copy.upload(View, self, self._context, self._context.queue, memory)
+        return _dlpack.export(exported, device, consumer, max_version is not None and max_version[0] >= 1, copied)
+
+    def _native_dlpack_device(self) -> tuple[int, int]:
+        return _native.dlpack_device(self._handle, True)
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        """Only a tensor in a CUDA device's memory has this. The consumer's work follows ours on the default stream."""
+        if self._context.info.backend != "cuda" or self._is_host_memory or self._element.packed:
+            raise AttributeError(f"{self!r} is not CUDA memory that __cuda_array_interface__ can describe")
+        self._lent = self._handle  # the consumer holds this object and nothing else, so `close` must free nothing
+        return _dlpack.cuda_array_interface(self)

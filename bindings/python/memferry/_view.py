@@ -1,0 +1,158 @@
+"""A tensor's layout and storage, and its views. `Tensor` adds what moves data."""
+
+from __future__ import annotations
+
+from typing import Any, Self, SupportsIndex
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from . import _arguments, _layout, _native, _queue
+from ._arrays import Array, array_at
+from ._context import Context
+from ._elements import BYTE, Element, native_element_of
+from ._errors import UnsupportedError, WrongTypeError
+from ._layout import Layout
+
+DLPACK_CPU = (1, 0)
+CLOSED = _native.Tensor()
+
+
+class View:
+    __slots__ = ("__weakref__", "_context", "_element", "_handle", "_pending")
+
+    def __init__(self, handle: _native.Tensor, context: Context, element: Element, pending: _queue.Pending) -> None:
+        self._handle = handle
+        self._context = context
+        self._element = element
+        self._pending = pending
+
+    @property
+    def _layout(self) -> Layout:
+        return Layout(*_native.layout_of(self._handle)[1:])
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The length of each axis."""
+        return self._layout.shape
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        """In bytes, or in bits for a type that is smaller than a byte."""
+        return self._layout.strides
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The element type, always in the machine's byte order."""
+        return self._element.dtype
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        """The number of elements."""
+        return self._layout.size
+
+    @property
+    def nbytes(self) -> int:
+        """The bytes that the elements would fill without gaps."""
+        return -(-self.size * self._element.bits // 8)
+
+    @property
+    def memory(self) -> str:
+        """The kind that holds it: "device" (as for any import), "pinned", "shared" or "borrowed"."""
+        return _arguments.MEMORIES[_native.storage_of(self._handle)[0]]
+
+    @property
+    def read_only(self) -> bool:
+        """Whether writing to it is refused."""
+        return _native.storage_of(self._handle)[1]
+
+    @property
+    def imported(self) -> bool:
+        """Whether it is bound to a home in host memory."""
+        return _native.storage_of(self._handle)[2]
+
+    @property
+    def zero_copy(self) -> bool:
+        """Whether it is an import that the device shares with its home."""
+        return _native.storage_of(self._handle)[3]
+
+    @property
+    def locked(self) -> bool:
+        """Whether its host memory, or its home, is wholly page-locked."""
+        return _native.storage_of(self._handle)[4]
+
+    def is_dense(self, order: _arguments.Order = "C") -> bool:
+        """Whether the elements lie without gaps in row-major ("C") or column-major ("F") order."""
+        _arguments.choice("order", order, _arguments.ORDERS)
+        return self._layout.is_dense(self._element.step, order)
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise WrongTypeError("a tensor with no axes has no length")
+        return self.shape[0]
+
+    def __getitem__(self, key: Any) -> Self:
+        """A view, by integers, slices with any step, `...` and `None`. One element is a view with no axes."""
+        return self._with(_layout.index(self._layout, key))
+
+    def transpose(self, *axes: SupportsIndex | tuple[SupportsIndex, ...]) -> Self:
+        """A view with the axes in that order; by default, reversed."""
+        order = _arguments.items(axes[0]) if len(axes) == 1 else axes or range(self.ndim)[::-1]
+        return self._with(_layout.permute(self._layout, order))
+
+    @property
+    def T(self) -> Self:  # noqa: N802
+        """A view with the axes reversed."""
+        return self.transpose()
+
+    def reshape(self, *shape: _arguments.Shape) -> Self:
+        """A view of a dense row-major tensor with another shape, of which one length may be -1. It never copies."""
+        wanted = _arguments.items(shape[0]) if len(shape) == 1 else shape
+        return self._with(_layout.reshape(self._layout, self._element.step, wanted))
+
+    def view(self, dtype: DTypeLike) -> Self:
+        """A view of the same bytes as another type. If its size differs, so does the length of the last axis."""
+        element = native_element_of(dtype)
+        if element.packed or self._element.packed:
+            raise UnsupportedError("a type that is smaller than a byte cannot be viewed as another")
+        return self._with(_layout.retype(self._layout, self._element.step, element.step), element)
+
+    def as_read_only(self) -> Self:
+        """A view that refuses writes. A kernel that is given one counts as only reading it."""
+        return self._with(self._layout, read_only=True)
+
+    def _with(self, layout: Layout, element: Element | None = None, read_only: bool = False) -> Self:
+        element = element or self._element
+        handle = _native.view(self._handle, element.code, *layout, read_only)
+        return type(self)(handle, self._context, element, self._pending)
+
+    def _settle(self, writes: bool) -> None:
+        _queue.settle(self._pending, writes)
+
+    def _note(self, queue: _queue.Queue, writes: bool, lent: bool = False) -> None:
+        _queue.note(self._pending, queue, writes, lent)
+
+    @property
+    def _is_host_memory(self) -> bool:
+        return self.memory in ("pinned", "borrowed")
+
+    @property
+    def _cpu_reaches(self) -> bool:
+        return self._is_host_memory or _native.dlpack_device(self._handle, False) == DLPACK_CPU
+
+    def _shared_array(self) -> Array:
+        """The same memory, which the CPU must reach. Does not wait for the streams."""
+        handle, layout = self._handle, self._layout
+        if layout.size == 0:
+            first = 0
+        elif self._is_host_memory:
+            first = _native.host_address(handle)
+        else:
+            first_byte = _native.view(handle, BYTE, (), (), layout.offset, False)
+            first = _native.shared_address(self._context.queue.handle, first_byte)
+        return array_at(first, layout, self.dtype, self.read_only, handle)

@@ -1,0 +1,113 @@
+// Copies, batches, fills, and the synchronising of imports.
+#include "layouts.hpp"
+#include "parts.hpp"
+
+namespace binding {
+namespace {
+
+template <class Function, class... Arguments>
+nb::object transfer(Function function, Arguments... arguments) {
+  const auto moved = result_of<mfy_transfer>(function, arguments...);
+  return nb::make_tuple(moved.route, moved.reason, moved.bytes);
+}
+
+mfy_copy_options forcing(mfy_route route) { return {sizeof(mfy_copy_options), route, {}}; }
+
+/// Allocates a row-major tensor, fills it and waits, all in one call: for a small array the calls are most of the cost.
+Tensor upload_new(const Stream& stream, nb::handle array, Element element) {
+  const HostArray host(array, element, false);
+  mfy_layout dense;
+  check(mfy_layout_dense(host.layout().dtype, host.layout().rank, host.layout().shape, MFY_ROW_MAJOR, &dense));
+  Tensor tensor;
+  const WithoutGil unlocked;
+  allocate_tensor(stream.get(), dense, MFY_MEMORY_DEVICE, tensor);
+  check(mfy_tensor_upload(stream.get(), host.data(), host.size(), &host.layout(), tensor.get(), nullptr, nullptr));
+  check(mfy_stream_sync(stream.get()));
+  return tensor;
+}
+
+/// With no element, the array is the tensor's elements as dense bytes.
+nb::object upload(const Stream& stream, nb::handle array, Element element, const Tensor& tensor, mfy_route route) {
+  const HostArray host(array, element, false);
+  const mfy_copy_options options = forcing(route);
+  return transfer(mfy_tensor_upload, stream.get(), host.data(), host.size(), element != 0 ? &host.layout() : nullptr,
+                  tensor.get(), &options);
+}
+
+nb::object download(const Stream& stream, const Tensor& tensor, nb::handle array, Element element, mfy_route route) {
+  const HostArray host(array, element, true);
+  const mfy_copy_options options = forcing(route);
+  return transfer(mfy_tensor_download, stream.get(), tensor.get(), host.data(), host.size(),
+                  element != 0 ? &host.layout() : nullptr, &options);
+}
+
+nb::object copy(const Stream& stream, const Tensor& source, const Tensor& destination, mfy_route route) {
+  const mfy_copy_options options = forcing(route);
+  return transfer(mfy_tensor_copy, stream.get(), source.get(), destination.get(), &options);
+}
+
+mfy_buffer read_bytes(nb::handle tensor) { return span_of(nb::cast<const Tensor&>(tensor)).buffer; }
+
+/// A buffer does not know that the tensor over it is read-only.
+mfy_buffer written_bytes(const Tensor& tensor) {
+  const Span span = span_of(tensor);
+  if (span.read_only) throw Failure{MFY_ERROR_READ_ONLY, "the tensor is read-only"};
+  return span.buffer;
+}
+
+/// Each end is a dense Tensor or array, and at least one is a Tensor.
+template <class Upload, class Download, class Copy, class List>
+nb::object batch(Upload up, Download down, Copy between, const Stream& stream, nb::handle source,
+                 nb::handle destination, List list, mfy_route route) {
+  const mfy_copy_options options = forcing(route);
+  if (!nb::isinstance<Tensor>(destination)) {
+    const HostArray host(destination, 0, true);
+    return transfer(down, stream.get(), read_bytes(source), host.data(), host.size(), list, &options);
+  }
+  const mfy_buffer to = written_bytes(nb::cast<const Tensor&>(destination));
+  if (nb::isinstance<Tensor>(source)) return transfer(between, stream.get(), read_bytes(source), to, list, &options);
+  const HostArray host(source, 0, false);
+  return transfer(up, stream.get(), host.data(), host.size(), to, list, &options);
+}
+
+/// `pieces` is an array with the three fields of mfy_piece in each row.
+nb::object copy_pieces(const Stream& stream, nb::handle source, nb::handle destination, nb::handle pieces,
+                       std::uint64_t element_size, mfy_route route) {
+  const HostArray rows(pieces, 0, false);
+  const mfy_pieces list{static_cast<const mfy_piece*>(rows.data()), rows.size() / sizeof(mfy_piece), element_size};
+  return batch(mfy_upload_pieces, mfy_download_pieces, mfy_copy_pieces, stream, source, destination, list, route);
+}
+
+/// `indices` is an int64 array of two rows: the source's and the destination's.
+nb::object copy_blocks(const Stream& stream, nb::handle source, nb::handle destination, nb::handle indices,
+                       std::uint64_t block_size, std::uint64_t layers, std::uint64_t source_layer_stride,
+                       std::uint64_t destination_layer_stride, mfy_route route) {
+  const HostArray rows(indices, 0, false);
+  const std::uint64_t count = rows.size() / (2 * sizeof(std::int64_t));
+  const auto* const first = static_cast<const std::int64_t*>(rows.data());
+  const mfy_blocks blocks{sizeof blocks, block_size, count, first, first + count, layers, source_layer_stride,
+                          destination_layer_stride};
+  return batch(mfy_upload_blocks, mfy_download_blocks, mfy_copy_blocks, stream, source, destination, &blocks, route);
+}
+
+}  // namespace
+
+void bind_copies(nb::module_& module) {
+  module.def("upload_new", upload_new);
+  module.def("upload", upload);
+  module.def("download", download);
+  module.def("copy", copy);
+  module.def("copy_pieces", copy_pieces);
+  module.def("copy_blocks", copy_blocks);
+  module.def("fill", [](const Stream& stream, const Tensor& dense, const nb::bytes& element) {
+    call(mfy_fill, stream.get(), written_bytes(dense), element.c_str(), element.size());
+  });
+  module.def("publish", [](const Stream& stream, const Tensor& tensor) {
+    return transfer(mfy_publish, stream.get(), span_of(tensor).buffer);
+  });
+  module.def("fetch", [](const Stream& stream, const Tensor& tensor) {
+    return transfer(mfy_fetch, stream.get(), written_bytes(tensor));
+  });
+}
+
+}  // namespace binding

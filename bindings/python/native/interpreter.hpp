@@ -1,0 +1,94 @@
+// Crossing between the interpreter and the library: the GIL, failures, and callbacks.
+//
+// Any library call may wait for a host function that is written in Python, or for a lock whose holder does. So all but
+// the plain getters are made without the GIL, and so is every release of a handle.
+#pragma once
+
+#include <memferry/c/status.h>
+#include <nanobind/nanobind.h>
+
+#include <string>
+
+namespace binding {
+
+namespace nb = nanobind;
+
+/// Becomes the memferry.Error of its status. It can be thrown without the GIL.
+struct Failure {
+  mfy_status status;
+  std::string message;
+};
+
+/// Statuses that only Python has; _errors.py has the same numbers.
+inline constexpr mfy_status status_closed = -1;
+inline constexpr mfy_status status_dlpack = -2;
+
+[[noreturn]] void throw_last_error(mfy_status status);
+
+inline void check(mfy_status status) {
+  if (status != MFY_OK) throw_last_error(status);
+}
+
+/// Does not nest.
+class WithoutGil {
+ public:
+  WithoutGil() noexcept : state_(PyEval_SaveThread()) {}
+  WithoutGil(const WithoutGil&) = delete;
+  WithoutGil& operator=(const WithoutGil&) = delete;
+  ~WithoutGil();
+
+ private:
+  PyThreadState* state_;
+};
+
+/// Calls a function of the C API without the GIL.
+template <class Function, class... Arguments>
+void call(Function function, Arguments... arguments) {
+  const WithoutGil unlocked;
+  check(function(arguments...));
+}
+
+/// The same for one that gives its result through its last parameter.
+template <class Result, class Function, class... Arguments>
+Result result_of(Function function, Arguments... arguments) {
+  Result result{};
+  call(function, arguments..., &result);
+  return result;
+}
+
+/// A C struct that is zero but for its size.
+template <class Struct>
+Struct sized() {
+  Struct made{};
+  made.struct_size = sizeof made;
+  return made;
+}
+
+/// Runs `body(data)` with the GIL, on a thread that came from Python and has not returned to it yet. The body holds no
+/// C++ object, as the interpreter may end the thread inside it.
+void reenter(void (*body)(void*), void* data) noexcept;
+
+/// The same on any thread. Once the interpreter has begun to exit, it returns false instead.
+bool enter(void (*body)(void*), void* data) noexcept;
+
+/// Calls `use(mfy_owner)`, and if that returns, the library has a reference to `object`.
+template <class Use>
+void hand_over(nb::handle object, Use&& use) {
+  const auto release = [](void* given) { enter([](void* held) { Py_DECREF(static_cast<PyObject*>(held)); }, given); };
+  nb::object reference = nb::borrow(object);
+  use(mfy_owner{release, object.ptr()});
+  reference.release();
+}
+
+/// Calls `function(address of arguments)` for a stream, on any thread. It returns None, or the message that fails the
+/// stream.
+mfy_status run_host_function(PyObject* function, const void* arguments) noexcept;
+
+/// Never fails on bytes that are not UTF-8.
+nb::object text(const char* data, std::size_t size);
+inline nb::object text(const char* data) { return text(data, std::char_traits<char>::length(data)); }
+
+inline std::uintptr_t number_of(const void* address) { return reinterpret_cast<std::uintptr_t>(address); }
+inline void* pointer_at(std::uintptr_t address) { return reinterpret_cast<void*>(address); }
+
+}  // namespace binding

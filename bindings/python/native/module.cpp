@@ -1,0 +1,11 @@
+#include "parts.hpp"
+
+NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param): nanobind's signature
+  binding::bind_interpreter(module);
+  binding::bind_devices(module);
+  binding::bind_streams(module);
+  binding::bind_tensors(module);
+  binding::bind_copies(module);
+  binding::bind_dlpack(module);
+  binding::bind_files(module);
+}

@@ -1,0 +1,169 @@
+// Making tensors, and looking at them.
+#include "layouts.hpp"
+#include "parts.hpp"
+
+namespace binding {
+namespace {
+
+constexpr char mapping_name[] = "mapping";
+
+void unmap_quietly(mfy_mapping* mapping) { mfy_unmap(mapping); }  // a failure sticks to the stream
+using Mapping = Handle<mfy_mapping, unmap_quietly, mapping_name>;
+
+Tensor allocate(const Stream& stream, Element element, const nb::tuple& shape, mfy_order order, mfy_memory memory) {
+  mfy_layout layout;
+  read_dense(element, shape, order, layout);
+  Tensor tensor;
+  const WithoutGil unlocked;
+  allocate_tensor(stream.get(), layout, memory, tensor);
+  return tensor;
+}
+
+/// A tensor over the array's memory and `padding` bytes after it, which keeps the array alive.
+template <class Function, class Options>
+Tensor attach(Function function, Options options, const Device& device, nb::handle array, Element element,
+              std::uint64_t padding = 0) {
+  const HostArray host(array, element, false);
+  options.read_only = host.read_only();
+  mfy_buffer buffer;
+  hand_over(array, [&](mfy_owner owner) {
+    options.owner = owner;
+    call(function, device.get(), host.data(), host.size() + padding, &options, &buffer);
+  });
+  Tensor tensor;
+  const WithoutGil unlocked;
+  create_tensor(buffer, host.layout(), host.read_only(), tensor);
+  return tensor;
+}
+
+Tensor pin(const Device& device, nb::handle array, Element element, bool require_locked) {
+  auto options = sized<mfy_pin_options>();
+  options.require_locked = require_locked;
+  return attach(mfy_pin, options, device, array, element);
+}
+
+Tensor borrow(const Device& device, nb::handle array, Element element) {
+  return attach(mfy_borrow, sized<mfy_borrow_options>(), device, array, element);
+}
+
+Tensor import_host(const Device& device, nb::handle array, Element element, std::uint64_t padding, mfy_sharing sharing,
+                   mfy_pin_home pin_home, bool skip_upload) {
+  auto options = sized<mfy_import_options>();
+  options.sharing = sharing;
+  options.pin_home = pin_home;
+  options.skip_upload = skip_upload;
+  return attach(mfy_import_host, options, device, array, element, padding);
+}
+
+/// As bytes; None if there is no allocation there.
+nb::object find_buffer(const Device& device, std::uintptr_t address) {
+  const auto buffer = result_of<mfy_buffer>(mfy_find_buffer, device.get(), pointer_at(address));
+  if (!buffer.allocation) return nb::none();
+  Tensor tensor;
+  create_bytes(buffer, tensor);
+  return nb::cast(std::move(tensor));
+}
+
+/// All of the driver's memory object, as bytes.
+Tensor adopt_buffer(const Device& device, mfy_backend backend, std::uintptr_t memory, nb::handle kept) {
+  auto options = sized<mfy_adopt_options>();
+  mfy_buffer buffer;
+  hand_over(kept, [&](mfy_owner owner) {
+    options.owner = owner;
+    call(mfy_buffer_adopt, device.get(), backend, pointer_at(memory), 0U, &options, &buffer);
+  });
+  Tensor tensor;
+  create_bytes(buffer, tensor);
+  return tensor;
+}
+
+Tensor view(const Tensor& tensor, Element element, const nb::tuple& shape, const nb::tuple& strides,
+            std::uint64_t offset, bool read_only) {
+  mfy_layout layout;
+  read_shape(element, shape, layout);
+  for (std::uint32_t axis = 0; axis < layout.rank; ++axis) layout.strides[axis] = nb::cast<std::int64_t>(strides[axis]);
+  layout.offset = offset;
+  Tensor made;
+  if (read_only) {
+    mfy_buffer buffer;
+    check(mfy_tensor_get_buffer(tensor.get(), &buffer));
+    create_tensor(buffer, layout, true, made);
+  } else {
+    check(mfy_tensor_view(tensor.get(), &layout, made.out()));
+  }
+  return made;
+}
+
+nb::object layout_of(const Tensor& tensor) {
+  mfy_layout layout;
+  check(mfy_tensor_get_layout(tensor.get(), &layout));
+  return nb::make_tuple(element_of(layout.dtype), tuple_of(layout.shape, layout.rank),
+                        tuple_of(layout.strides, layout.rank), layout.offset);
+}
+
+nb::object storage_of(const Tensor& tensor) {
+  const Span span = span_of(tensor);
+  auto info = sized<mfy_buffer_info>();
+  check(mfy_buffer_get_info(span.buffer, &info));
+  return nb::make_tuple(info.memory, span.read_only, info.imported, info.zero_copy, info.locked);
+}
+
+/// Of element (0, 0, ...) in pinned or borrowed memory.
+std::uintptr_t host_address(const Tensor& tensor) {
+  const Span span = span_of(tensor);
+  void* data = nullptr;
+  check(mfy_buffer_data(span.buffer, &data));
+  return number_of(data) + span.first;
+}
+
+/// The driver's handle, and the offset from it of element (0, 0, ...).
+nb::object lend(const Stream& stream, const Tensor& tensor) {
+  const Span span = span_of(tensor);
+  const auto lent = result_of<mfy_native_buffer>(mfy_stream_native_buffer, stream.get(), span.buffer, span.read_only);
+  return nb::make_tuple(number_of(lent.handle), lent.offset + span.first);
+}
+
+/// The same as a new OpenCL sub-buffer, which the caller releases.
+nb::object lend_sub_buffer(const Stream& stream, const Tensor& tensor) {
+  const Span span = span_of(tensor);
+  void* const made = result_of<void*>(mfy_stream_native_slice, stream.get(), span.buffer, span.read_only);
+  return nb::make_tuple(number_of(made), span.first);
+}
+
+nb::object map(const Stream& stream, const Tensor& tensor, mfy_map_mode mode) {
+  Mapping mapping;
+  void* const first = result_of<void*>(mfy_tensor_map, stream.get(), tensor.get(), mode, mapping.out());
+  return nb::make_tuple(std::move(mapping), number_of(first));
+}
+
+}  // namespace
+
+void bind_tensors(nb::module_& module) {
+  nb::class_<Tensor>(module, "Tensor").def(nb::init<>());
+  module.def("element_name", [](Element element) { return mfy_dtype_name(dtype_of(element)); });
+  module.def("element_named", [](const char* name) {
+    mfy_dtype type;
+    return mfy_dtype_from_name(name, &type) == MFY_OK ? element_of(type) : 0;
+  });
+  module.def("array_span", [](nb::handle array) {
+    const HostArray host(array, 0, false);
+    return nb::make_tuple(number_of(host.data()), host.size());
+  });
+  module.def("allocate", allocate);
+  module.def("pin", pin);
+  module.def("borrow", borrow);
+  module.def("import_host", import_host);
+  module.def("find_buffer", find_buffer);
+  module.def("adopt_buffer", adopt_buffer);
+  module.def("view", view);
+  module.def("layout_of", layout_of);
+  module.def("storage_of", storage_of);
+  module.def("host_address", host_address);
+  module.def("lend", lend);
+  module.def("lend_sub_buffer", lend_sub_buffer);
+
+  nb::class_<Mapping>(module, "Mapping").def("unmap", [](Mapping& mapping) { call(mfy_unmap, mapping.take()); });
+  module.def("map", map);
+}
+
+}  // namespace binding
