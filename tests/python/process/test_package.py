@@ -1,0 +1,48 @@
+"""The package as a whole: its command, stub, docstrings and documentation."""
+
+import ast
+import inspect
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+from support import ROOT
+
+import memferry as mf
+
+
+def test_the_module_runs_the_command():
+    done = subprocess.run([sys.executable, "-m", "memferry", "info", "--json"], capture_output=True, check=True)
+    assert "host" in [device["name"] for device in json.loads(done.stdout)["devices"]]
+    assert subprocess.run([sys.executable, "-m", "memferry", "--wrong"], capture_output=True).returncode == 2
+
+
+def test_the_stub_lists_the_extension():
+    stub = ast.parse(Path(mf.__file__).with_name("_native.pyi").read_text()).body
+    declared = {node.name: node for node in stub if isinstance(node, ast.ClassDef | ast.FunctionDef)}
+    assert declared.keys() == {name for name in vars(mf._native) if not name.startswith("_")}
+    for name, node in declared.items():
+        if isinstance(node, ast.FunctionDef):
+            assert len(re.findall(r"\barg\d*:", getattr(mf._native, name).__doc__)) == len(node.args.posonlyargs), name
+
+
+def test_everything_public_has_a_docstring():
+    for name in set(mf.__all__) - {"UNLIMITED"}:
+        public = getattr(mf, name)
+        assert public.__doc__, name
+        if inspect.isclass(public) and not issubclass(public, tuple | Exception):
+            for member, value in inspect.getmembers(public, lambda v: isinstance(v, property) or inspect.isfunction(v)):
+                assert member.startswith("_") or value.__doc__, f"{name}.{member}"
+
+
+def test_each_sample_in_the_documentation_is_from_an_example():
+    def lines_of(text):
+        return "\n".join(line.strip() for line in text.splitlines())
+
+    examples = [lines_of(path.read_text()) for path in (ROOT / "examples" / "python").glob("*.py")]
+    samples = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "python.md").read_text(), re.DOTALL)
+    assert samples
+    for sample in samples:
+        assert any(lines_of(sample) in example for example in examples), sample
