@@ -34,6 +34,7 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 
 include(cmake/compiler_flags.cmake)
 include(cmake/driver_headers.cmake)
+include(cmake/require.cmake)
 find_package(Threads REQUIRED)
 
 add_subdirectory(src)

@@ -38,3 +38,15 @@ if(PROJECT_IS_TOP_LEVEL AND BUILD_TESTING)
     memferry_add_test(benchmarks ON ${device} COMMAND memferry_benchmarks --quick)
   endforeach()
 endif()
+
+# The C++ call that upload.py loads and measures beside Python's.
+if(MEMFERRY_PYTHON)
+  add_library(upload_peer MODULE upload_peer.cpp)
+  target_link_libraries(upload_peer PRIVATE memferry memferry_warnings)
+  add_custom_target(python_benchmark DEPENDS memferry_python upload_peer)
+  if(PROJECT_IS_TOP_LEVEL AND BUILD_TESTING)
+    memferry_add_test(benchmarks.python ON pocl
+      COMMAND ${MEMFERRY_PYTHON_PROGRAM} -B ${CMAKE_CURRENT_SOURCE_DIR}/upload.py $<TARGET_FILE:upload_peer> --quick
+      PROPERTIES ENVIRONMENT_MODIFICATION PYTHONPATH=set:${PROJECT_BINARY_DIR}/python)
+  endif()
+endif()

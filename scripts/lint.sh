@@ -14,6 +14,14 @@ matching '\.(c|h|cpp|hpp|cu|cl)$' | xargs -r clang-format-22 --dry-run --Werror
 echo "== shellcheck"
 matching '\.sh$|^dev$|^\.ci/run$' | xargs -r shellcheck --external-sources
 
+echo "== ruff and mypy"
+if [[ -n $(matching '\.pyi?$') ]]; then
+  scripts/python_env.sh
+  matching '\.pyi?$' | xargs build/venv/bin/ruff check --quiet
+  matching '\.pyi?$' | xargs build/venv/bin/ruff format --quiet --check
+  build/venv/bin/mypy --no-error-summary
+fi
+
 echo "== layers"
 scripts/check_layers.sh
 

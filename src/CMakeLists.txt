@@ -26,7 +26,7 @@ target_sources(memferry_internals PRIVATE
   transfer/scattered_strides.cpp transfer/strided_copy.cpp ${CMAKE_CURRENT_BINARY_DIR}/rearrange.cpp)
 
 # Files. nlohmann-json is only headers, and only formats/json.cpp sees them.
-find_package(nlohmann_json 3.9 REQUIRED)
+memferry_require(nlohmann_json 3.9 nlohmann-json3-dev json-devel)
 target_sources(memferry_internals PRIVATE
   base/escape.cpp base/input_file.cpp base/output_file.cpp transfer/file_job.cpp transfer/file_read.cpp
   transfer/file_region.cpp transfer/file_write.cpp formats/detect.cpp formats/header.cpp formats/json.cpp

@@ -6,16 +6,17 @@ if(NOT Python_FOUND)
   message(FATAL_ERROR "Python 3.11 or later with its headers (Python.h) is missing. Install python3-dev (Debian, "
                       "Ubuntu) or python3-devel (Fedora).")
 endif()
+set(MEMFERRY_PYTHON_PROGRAM ${Python_EXECUTABLE} CACHE INTERNAL "")
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
                 OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(memferry_python NB_DOMAIN memferry NB_SUPPRESS_WARNINGS
   native/copies.cpp native/devices.cpp native/dlpack.cpp native/files.cpp native/interpreter.cpp native/layouts.cpp
-  native/module.cpp native/streams.cpp native/tensors.cpp)
+  native/module.cpp native/quick_upload.cpp native/streams.cpp native/tensors.cpp)
 target_link_libraries(memferry_python PRIVATE memferry memferry_warnings)
 # These two hold the path of a small upload. The rest is optimised for size, which also compiles sooner.
-set_source_files_properties(native/copies.cpp native/layouts.cpp PROPERTIES COMPILE_OPTIONS -O2)
+set_source_files_properties(native/layouts.cpp native/quick_upload.cpp PROPERTIES COMPILE_OPTIONS -O2)
 
 set(package ${PROJECT_BINARY_DIR}/python/memferry)
 set_target_properties(memferry_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package}

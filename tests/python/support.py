@@ -16,7 +16,12 @@ def noise(shape, dtype="int32", seed=0):
     """Random bytes as that type."""
     dtype = np.dtype(dtype)
     size = int(np.prod(shape)) * dtype.itemsize
-    return np.random.default_rng(seed).integers(0, 2 if dtype.kind == "b" else 256, size, np.uint8).view(dtype).reshape(shape)
+    return (
+        np.random.default_rng(seed)
+        .integers(0, 2 if dtype.kind == "b" else 256, size, np.uint8)
+        .view(dtype)
+        .reshape(shape)
+    )
 
 
 def assert_same(found, wanted):
@@ -84,10 +89,14 @@ def inside(capsule):
     return managed
 
 
+_EXPORTS = []  # so that a deleter that comes too late fails a test, and does not crash the run
+
+
 class Export:
     """A row-major int32 tensor in a capsule of our own making, with no strides. It counts its deleter's calls."""
 
     def __init__(self, data, shape, device=(1, 0), major=1):
+        _EXPORTS.append(self)
         self.deleted = 0
         self._shape = (ctypes.c_int64 * len(shape))(*shape)
         tensor = DLTensor(data, device, len(shape), 0, 32, 1, self._shape, None, 0)

@@ -1,5 +1,5 @@
-find_package(CLI11 2.1 REQUIRED)
-find_package(nlohmann_json 3.9 REQUIRED)
+memferry_require(CLI11 2.1 libcli11-dev cli11-devel)
+memferry_require(nlohmann_json 3.9 nlohmann-json3-dev json-devel)
 
 # As objects, so that the tests can link the same command to a faulty library.
 add_library(memferry_cli_objects OBJECT

@@ -45,6 +45,7 @@ from ._tensor import Tensor
 __version__ = _native.version()
 
 __all__ = [
+    "UNLIMITED",
     "BadFormatError",
     "BusyError",
     "ClosedError",
@@ -81,7 +82,6 @@ __all__ = [
     "Tensor",
     "TensorFile",
     "Transfer",
-    "UNLIMITED",
     "UnsupportedError",
     "WrongTypeError",
     "devices",

@@ -44,7 +44,9 @@ def check_pair(source: Side, destination: Side) -> Element:
     """Checks all but the shapes, and returns the element type that the library knows them by."""
     given, taken = element_in(source), element_in(destination)
     if given.dtype != taken.dtype:
-        raise WrongTypeError(f"the source is {given.dtype} and the destination {taken.dtype}; memferry does not convert")
+        raise WrongTypeError(
+            f"the source is {given.dtype} and the destination {taken.dtype}; memferry does not convert"
+        )
     if destination.read_only if isinstance(destination, View) else not destination.flags.writeable:
         raise ReadOnlyError("the destination is read-only")
     return taken if isinstance(destination, View) else given

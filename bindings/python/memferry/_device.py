@@ -4,17 +4,15 @@ from __future__ import annotations
 
 from typing import Literal, Self, TypeVar, overload
 
-import numpy as np
 from numpy.typing import DTypeLike
 
 from . import _arguments, _arrays, _copy, _dlpack, _foreign_streams, _native, _records
 from ._arguments import Memory, Order, Shape, choice, instance
 from ._arrays import Array, required_array
 from ._context import BACKENDS, Context, open_context
-from ._elements import PLAIN, in_place_element_of
+from ._elements import PLAIN, Element, in_place_element_of
 from ._errors import ClosedError, DLPackError, Error, ImportRefusedError
 from ._kernel import Kernel
-from ._native import upload_new
 from ._queue import Queue
 from ._records import UNLIMITED, DeviceInfo, Limits, MemoryStats, PinInfo, Refusal, RouteStats, Stats
 from ._stream import Stream
@@ -89,12 +87,6 @@ class Device:
 
         Takes all that `Stream.copy` takes, with any strides. Big-endian elements are swapped on the way.
         """
-        # A small array's whole upload takes less than the checks below, so it goes straight to the extension.
-        context = self._open
-        if type(array) is np.ndarray and out is None and memory == "device" and context is not None:
-            element = PLAIN.get(array.dtype)
-            if element is not None:
-                return Tensor(upload_new(context.queue.handle, array, element.code), context, element, {})
         context = self._context
         if out is None:
             return _copy.upload(Tensor, array, context, context.queue, memory)
@@ -148,8 +140,8 @@ class Device:
         host = required_array("the home", array)
         address, size = _native.array_span(host)
         padding = _arrays.import_padding(host, self.info)
-        reason, *details = _native.check_import(self._context.handle, address, size + padding)
-        return Refusal(_REFUSALS[reason], *details) if reason else None
+        reason, needed, actual, message = _native.check_import(self._context.handle, address, size + padding)
+        return Refusal(_REFUSALS[reason], needed, actual, message) if reason else None
 
     def import_host(
         self,
@@ -171,7 +163,9 @@ class Device:
         pinning = choice("pin_home", pin_home, ("automatic", "off", "try", "require"))
         padding = _arrays.import_padding(host, context.info)
         try:
-            handle = _native.import_host(context.handle, host, element.code, padding, policy, pinning, bool(skip_upload))
+            handle = _native.import_host(
+                context.handle, host, element.code, padding, policy, pinning, bool(skip_upload)
+            )
         except ImportRefusedError as error:
             error.refusal = self.check_import(host)
             raise
@@ -218,7 +212,7 @@ class Device:
         _native.release_scratch(self._context.handle)
 
     def close(self) -> None:
-        """Lets go of the device; its tensors and streams keep it open. Later use of this object raises `ClosedError`."""
+        """Lets go of the device, which its tensors and streams keep open. Later use raises `ClosedError`."""
         self._open = None
 
     @property
@@ -240,6 +234,10 @@ class Device:
 
     def __repr__(self) -> str:
         return f"<Device {self._name}, {'closed' if self._open is None else self.info.model}>"
+
+
+_UPLOAD_DOC = f"upload($self, array, out=None, *, memory='device')\n--\n\n{Device.upload.__doc__}"
+_native.quicken_upload(Device, Context, Queue, Element, Tensor, PLAIN, _UPLOAD_DOC.encode())
 
 
 def context_for(device: Device | str | None) -> Context:

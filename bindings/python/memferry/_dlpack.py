@@ -14,7 +14,8 @@ from ._view import DLPACK_CPU, View
 
 _VERSION = (1, 1)
 _HOST_TYPES = (1, 3, 11)  # kDLCPU, kDLCUDAHost, kDLROCMHost
-_CUDA_TYPES = (2, 13)  # kDLCUDA, kDLCUDAManaged
+_CUDA_MANAGED = 13
+_CUDA_TYPES = (2, _CUDA_MANAGED)
 _NO_SYNCHRONISATION = -1
 
 V = TypeVar("V", bound=View)
@@ -41,7 +42,7 @@ def home_of(given: object, wanted: Context | None) -> Context:
     if kind in _HOST_TYPES:
         return wanted or open_context("host")
     if kind in _CUDA_TYPES:
-        is_managed = kind == _CUDA_TYPES[1]
+        is_managed = kind == _CUDA_MANAGED
         return wanted if is_managed and wanted and wanted.info.backend == "cuda" else open_context(f"cuda:{number}")
     if wanted is None:
         raise DLPackError(f"name the device that this memory, of DLPack's device type {kind}, belongs to")
@@ -128,6 +129,8 @@ def export(view: View, device: tuple[int, int], stream: int | None, versioned: b
         view._settle(not view.read_only)
         queue = view._context.queue
     else:
+        if device[0] == _CUDA_MANAGED and stream == LEGACY_STREAM:  # the consumer may well be NumPy, on the CPU
+            view._settle(not view.read_only)
         queue = lend(view, stream)
     try:
         return _native.dlpack_export(queue.handle, view._handle, device != DLPACK_CPU, versioned, copied)

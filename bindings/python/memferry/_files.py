@@ -122,7 +122,9 @@ class TensorFile:
     ) -> list[_native.Tensor]:
         queue = context.new_queue()  # so that another thread's small copies need not wait behind a long load
         number = _arguments.memory_number(memory)
-        handles = _native.load(queue.handle, self._handle, tuple(requests), number, bool(direct_io), _reporter(progress))
+        handles = _native.load(
+            queue.handle, self._handle, tuple(requests), number, bool(direct_io), _reporter(progress)
+        )
         queue.sync()
         return handles
 

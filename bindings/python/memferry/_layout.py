@@ -114,7 +114,9 @@ def reshape(layout: Layout, step: int, wanted: Sequence[object]) -> Layout:
     if shape.count(-1) == 1 and (rest := -math.prod(shape)) > 0:
         shape[shape.index(-1)] = layout.size // rest
     if math.prod(shape) != layout.size or min(shape, default=0) < 0:
-        raise SizeMismatchError(f"a shape of {tuple(wanted)} does not hold the {layout.size} elements of {layout.shape}")
+        raise SizeMismatchError(
+            f"a shape of {tuple(wanted)} does not hold the {layout.size} elements of {layout.shape}"
+        )
     if not layout.is_dense(step):
         raise InvalidArgumentError("only a row-major tensor without gaps can be reshaped; copy it first")
     return dense(tuple(shape), step, layout.offset)

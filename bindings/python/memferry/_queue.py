@@ -72,7 +72,9 @@ def _forget_idle(pending: Pending) -> None:
 
 def unfinished(pending: Pending, writes: bool) -> list[Queue]:
     """The streams that a read, or a write, must wait for."""
-    return [queue for queue, (used, written) in pending.copy().items() if (used if writes else written) > queue.finished]
+    return [
+        queue for queue, (used, written) in pending.copy().items() if (used if writes else written) > queue.finished
+    ]
 
 
 def settle(pending: Pending, writes: bool) -> None:

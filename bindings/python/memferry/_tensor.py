@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 
 from . import _copy, _dlpack, _mapping, _native
 from ._arrays import Array
-from ._errors import DLPackError, InvalidArgumentError, WrongTypeError
+from ._errors import DLPackError, ForkedError, InvalidArgumentError, WrongTypeError
 from ._view import CLOSED, DLPACK_CPU, View
 
 if TYPE_CHECKING:
@@ -79,7 +79,10 @@ class Tensor(View):
     def __repr__(self) -> str:
         if self.closed:
             return "<Tensor, closed>"
-        notes = [] if self.memory == "device" else [self.memory]
+        try:
+            notes = [] if self.memory == "device" else [self.memory]
+        except ForkedError:
+            return "<Tensor, inherited across a fork>"
         if self.imported:
             notes.append("shared with its home" if self.zero_copy else "twin of its home")
         if not self.is_dense():

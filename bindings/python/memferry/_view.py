@@ -19,6 +19,7 @@ CLOSED = _native.Tensor()
 
 
 class View:
+    # native/quick_upload.cpp fills these too.
     __slots__ = ("__weakref__", "_context", "_element", "_handle", "_pending")
 
     def __init__(self, handle: _native.Tensor, context: Context, element: Element, pending: _queue.Pending) -> None:

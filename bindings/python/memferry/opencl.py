@@ -1,4 +1,4 @@
-"""memferry beside PyOpenCL, which this module needs. Work on a Stream and on its queue runs in the order it is queued."""
+"""memferry beside PyOpenCL, which this module needs. A Stream and its queue share one order."""
 
 from __future__ import annotations
 

@@ -13,19 +13,6 @@ nb::object transfer(Function function, Arguments... arguments) {
 
 mfy_copy_options forcing(mfy_route route) { return {sizeof(mfy_copy_options), route, {}}; }
 
-/// Allocates a row-major tensor, fills it and waits, all in one call: for a small array the calls are most of the cost.
-Tensor upload_new(const Stream& stream, nb::handle array, Element element) {
-  const HostArray host(array, element, false);
-  mfy_layout dense;
-  check(mfy_layout_dense(host.layout().dtype, host.layout().rank, host.layout().shape, MFY_ROW_MAJOR, &dense));
-  Tensor tensor;
-  const WithoutGil unlocked;
-  allocate_tensor(stream.get(), dense, MFY_MEMORY_DEVICE, tensor);
-  check(mfy_tensor_upload(stream.get(), host.data(), host.size(), &host.layout(), tensor.get(), nullptr, nullptr));
-  check(mfy_stream_sync(stream.get()));
-  return tensor;
-}
-
 /// With no element, the array is the tensor's elements as dense bytes.
 nb::object upload(const Stream& stream, nb::handle array, Element element, const Tensor& tensor, mfy_route route) {
   const HostArray host(array, element, false);
@@ -85,7 +72,7 @@ nb::object copy_blocks(const Stream& stream, nb::handle source, nb::handle desti
   const HostArray rows(indices, 0, false);
   const std::uint64_t count = rows.size() / (2 * sizeof(std::int64_t));
   const auto* const first = static_cast<const std::int64_t*>(rows.data());
-  const mfy_blocks blocks{sizeof blocks, block_size, count, first, first + count, layers, source_layer_stride,
+  const mfy_blocks blocks{sizeof blocks,           block_size, count, first, first + count, layers, source_layer_stride,
                           destination_layer_stride};
   return batch(mfy_upload_blocks, mfy_download_blocks, mfy_copy_blocks, stream, source, destination, &blocks, route);
 }
@@ -93,7 +80,6 @@ nb::object copy_blocks(const Stream& stream, nb::handle source, nb::handle desti
 }  // namespace
 
 void bind_copies(nb::module_& module) {
-  module.def("upload_new", upload_new);
   module.def("upload", upload);
   module.def("download", download);
   module.def("copy", copy);

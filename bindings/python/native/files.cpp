@@ -60,8 +60,8 @@ nb::object describe(const File& file) {
   for (std::uint64_t index = 0; index < info.entry_count; ++index) {
     auto entry = sized<mfy_entry>();
     check(mfy_tensor_file_get_entry(file.get(), index, &entry));
-    entries.append(nb::make_tuple(text_of(entry.name), element_of(entry.dtype), tuple_of(entry.shape, entry.rank),
-                                  entry.size));
+    entries.append(
+        nb::make_tuple(text_of(entry.name), element_of(entry.dtype), tuple_of(entry.shape, entry.rank), entry.size));
   }
   nb::dict metadata;
   for (std::uint64_t index = 0; index < info.metadata_count; ++index) {

@@ -26,6 +26,10 @@ void begin_exit() {
   while (entered > 0) usleep(1000);
 }
 
+}  // namespace
+
+void throw_last_error(mfy_status status) { throw Failure{status, mfy_last_error()}; }
+
 void raise_error(const Failure& failure) {
   try {
     const nb::object message = text(failure.message.data(), failure.message.size());
@@ -35,10 +39,6 @@ void raise_error(const Failure& failure) {
     other.restore();
   }
 }
-
-}  // namespace
-
-void throw_last_error(mfy_status status) { throw Failure{status, mfy_last_error()}; }
 
 WithoutGil::~WithoutGil() {
   try {
@@ -87,7 +87,8 @@ mfy_status run_host_function(PyObject* function, const void* arguments) noexcept
     }
     Py_XDECREF(outcome);
   };
-  return enter(body, &state) ? state.status : mfy_fail(MFY_ERROR_MISUSE, "Python is exiting, and runs no host function");
+  return enter(body, &state) ? state.status
+                             : mfy_fail(MFY_ERROR_MISUSE, "Python is exiting, and runs no host function");
 }
 
 nb::object text(const char* data, std::size_t size) {

@@ -25,6 +25,9 @@ inline constexpr mfy_status status_dlpack = -2;
 
 [[noreturn]] void throw_last_error(mfy_status status);
 
+/// Makes it the pending exception. nanobind does that itself for the functions that it calls.
+void raise_error(const Failure& failure);
+
 inline void check(mfy_status status) {
   if (status != MFY_OK) throw_last_error(status);
 }

@@ -78,12 +78,13 @@ void create_bytes(mfy_buffer buffer, Tensor& tensor) {
   create_tensor(buffer, layout, false, tensor);
 }
 
-void allocate_tensor(mfy_stream* stream, const mfy_layout& layout, mfy_memory memory, Tensor& tensor) {
+mfy_buffer allocate_tensor(mfy_stream* stream, const mfy_layout& layout, mfy_memory memory, Tensor& tensor) {
   auto options = sized<mfy_allocate_options>();
   options.memory = memory;
   mfy_buffer buffer;
   check(mfy_stream_allocate(stream, layout.size, 1, &options, &buffer));
   create_tensor(buffer, layout, false, tensor);
+  return buffer;
 }
 
 HostArray::HostArray(nb::handle array, Element element, bool written) {

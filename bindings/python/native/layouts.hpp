@@ -38,8 +38,8 @@ Span span_of(const Tensor& tensor);
 void create_tensor(mfy_buffer buffer, const mfy_layout& layout, bool read_only, Tensor& tensor);
 /// The same, with one axis of bytes.
 void create_bytes(mfy_buffer buffer, Tensor& tensor);
-/// Is called without the GIL.
-void allocate_tensor(mfy_stream* stream, const mfy_layout& layout, mfy_memory memory, Tensor& tensor);
+/// Is called without the GIL. Returns the storage, on the tensor's reference.
+mfy_buffer allocate_tensor(mfy_stream* stream, const mfy_layout& layout, mfy_memory memory, Tensor& tensor);
 
 /// An array's memory, for the length of a call. Is destroyed with the GIL held.
 class HostArray {

@@ -11,6 +11,7 @@ void bind_devices(nanobind::module_& module);
 void bind_streams(nanobind::module_& module);
 void bind_tensors(nanobind::module_& module);
 void bind_copies(nanobind::module_& module);
+void bind_quick_upload(nanobind::module_& module);
 void bind_dlpack(nanobind::module_& module);
 void bind_files(nanobind::module_& module);
 

@@ -114,7 +114,8 @@ void bind_streams(nb::module_& module) {
 
   static_cast<void>(nb::class_<Event>(module, "Event"));
   module.def("record", record);
-  module.def("wait", [](const Stream& stream, const Event& event) { call(mfy_stream_wait, stream.get(), event.get()); });
+  module.def("wait",
+             [](const Stream& stream, const Event& event) { call(mfy_stream_wait, stream.get(), event.get()); });
   module.def("wait_native", [](const Stream& stream, mfy_backend backend, std::uintptr_t event) {
     call(mfy_stream_wait_native, stream.get(), backend, pointer_at(event));
   });
@@ -133,9 +134,8 @@ void bind_streams(nb::module_& module) {
   module.def("host_argument_address", [](std::uintptr_t arguments, std::size_t index) {
     return number_of(static_cast<const mfy_host_argument*>(pointer_at(arguments))[index].data);
   });
-  module.def("build", [](const Kernel& kernel, const Device& device) {
-    call(mfy_kernel_build, kernel.get(), device.get());
-  });
+  module.def("build",
+             [](const Kernel& kernel, const Device& device) { call(mfy_kernel_build, kernel.get(), device.get()); });
   module.def("launch", launch);
 
   nb::class_<Hold>(module, "Hold").def("release", [](Hold& hold) { const Hold released(hold.take()); });

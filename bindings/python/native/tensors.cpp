@@ -139,7 +139,7 @@ nb::object map(const Stream& stream, const Tensor& tensor, mfy_map_mode mode) {
 }  // namespace
 
 void bind_tensors(nb::module_& module) {
-  nb::class_<Tensor>(module, "Tensor").def(nb::init<>());
+  nb::class_<Tensor>(module, "Tensor", nb::pooled()).def(nb::init<>());
   module.def("element_name", [](Element element) { return mfy_dtype_name(dtype_of(element)); });
   module.def("element_named", [](const char* name) {
     mfy_dtype type;

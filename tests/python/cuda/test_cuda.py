@@ -64,8 +64,9 @@ def library(device):
     cu("CtxPushCurrent_v2", made("DevicePrimaryCtxRetain", 0))
     other = Library()
     yield other
-    cu("CtxSynchronize")
     gc.collect()
+    device.trim()  # which only starts to watch the streams that memory was lent to
+    cu("CtxSynchronize")
     device.trim()
     assert [export.deleted for export in other.exports] == [1] * len(other.exports)
     cu("MemFree_v2", other.pointer)

@@ -2,6 +2,7 @@
 
 import array as stdlib_array
 import ctypes
+import inspect
 import mmap
 
 import ml_dtypes
@@ -126,6 +127,15 @@ def test_a_bad_source_is_refused_before_anything_is_written(device, stream, sour
             attempt()
         assert isinstance(caught.value, builtin) and isinstance(caught.value, mf.Error)
     assert tensor.numpy().tolist() == [0, 1, 2, 3]
+
+
+def test_the_extensions_upload_is_the_packages(device):
+    assert str(inspect.signature(device.upload)) == "(array, out=None, *, memory='device')"
+    for _ in range(2):  # the first array of a type goes through Python, and later ones do not
+        assert_same(device.upload(noise(6, "uint16")[::-1])[1:].numpy(), noise(6, "uint16")[-2::-1])
+        with pytest.raises(mf.OutOfMemoryError):
+            device.upload(np.broadcast_to(np.uint16(1), 2**55))
+    assert device.upload(array=MATRIX, memory="pinned").memory == "pinned"
 
 
 def test_an_object_array_is_never_uploaded(device):

@@ -58,7 +58,8 @@ def test_a_host_function_runs_in_stream_order(device, stream):
 
 
 @pytest.mark.parametrize(
-    ("function", "words"), [(lambda s: 1 / 0, "ZeroDivisionError"), (lambda s: s.sync(), "may not make a memferry call")]
+    ("function", "words"),
+    [(lambda s: 1 / 0, "ZeroDivisionError"), (lambda s: s.sync(), "may not make a memferry call")],
 )
 def test_a_host_function_that_raises_fails_its_stream(stream, function, words):
     other = stream.device.stream()

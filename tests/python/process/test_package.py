@@ -33,7 +33,7 @@ def test_everything_public_has_a_docstring():
         public = getattr(mf, name)
         assert public.__doc__, name
         if inspect.isclass(public) and not issubclass(public, tuple | Exception):
-            for member, value in inspect.getmembers(public, lambda v: isinstance(v, property) or inspect.isfunction(v)):
+            for member, value in inspect.getmembers(public, lambda v: isinstance(v, property) or inspect.isroutine(v)):
                 assert member.startswith("_") or value.__doc__, f"{name}.{member}"
 
 

@@ -14,7 +14,8 @@ def assert_silent(done, output=""):
 
 
 def test_importing_starts_no_driver_or_thread_and_needs_only_numpy():
-    assert_silent(run_python("""
+    assert_silent(
+        run_python("""
         import os, sys, numpy
         threads, modules = os.listdir("/proc/self/task"), set(sys.modules)
         import memferry
@@ -23,11 +24,14 @@ def test_importing_starts_no_driver_or_thread_and_needs_only_numpy():
             "memferry", "numpy", *sys.stdlib_module_names}
         maps = open("/proc/self/maps").read()
         assert "libmemferry" in maps and "OpenCL" not in maps and "libcuda" not in maps
-    """))
+    """)
+    )
 
 
 def test_forked_workers_open_devices_and_inherited_handles_raise():
-    assert_silent(run_python("""
+    assert_silent(
+        run_python(
+            """
         import multiprocessing, warnings, numpy as np, memferry as mf
         warnings.simplefilter("ignore", DeprecationWarning)  # newer Pythons warn of any fork beside threads
 
@@ -51,12 +55,18 @@ def test_forked_workers_open_devices_and_inherited_handles_raise():
             except mf.ForkedError as error:
                 print(error.code)
         assert tensor.numpy().sum() == 3
-    """, env=POCL), "forked\n")
+    """,
+            env=POCL,
+        ),
+        "forked\n",
+    )
 
 
 @pytest.mark.parametrize("name", ["host", "sim", "opencl"])
 def test_exit_with_live_objects_and_busy_threads_is_silent(name):
-    assert_silent(run_python("""
+    assert_silent(
+        run_python(
+            """
         import sys, threading, numpy as np, memferry as mf
         device = mf.Device(sys.argv[1])
         stream, array = device.stream(), np.ones(10**5)
@@ -83,11 +93,16 @@ def test_exit_with_live_objects_and_busy_threads_is_silent(name):
             started.wait()
         for _ in range(100):
             stream.call(array.sum)
-    """, name, env=POCL))
+    """,
+            name,
+            env=POCL,
+        )
+    )
 
 
 def test_dropping_a_device_under_a_python_host_function_does_not_deadlock():
-    assert_silent(run_python("""
+    assert_silent(
+        run_python("""
         import numpy as np, memferry as mf
         device = mf.Device("host")
         stream, array = device.stream(), np.from_dlpack(device.empty(4, "int8"))
@@ -95,12 +110,16 @@ def test_dropping_a_device_under_a_python_host_function_does_not_deadlock():
             stream.call(lambda: None)
         stream.call(lambda: print("ran"))
         del device, stream, array
-    """), "ran\n")
+    """),
+        "ran\n",
+    )
 
 
 def test_ctrl_c_interrupts_a_load_and_leaves_nothing(tmp_path):
     np.lib.format.open_memmap(tmp_path / "sparse.npy", "w+", "uint8", (2**31,))
-    assert_silent(run_python("""
+    assert_silent(
+        run_python(
+            """
         import os, signal, sys, threading, memferry as mf
         signal.signal(signal.SIGINT, signal.default_int_handler)
         device = mf.Device("host")
@@ -117,11 +136,16 @@ def test_ctrl_c_interrupts_a_load_and_leaves_nothing(tmp_path):
             status = dict(line.split(":") for line in open("/proc/self/status"))
             assert int(status["VmHWM"].split()[0]) < 2**20, "half of the file was read"
             print(device.stats().device.live)
-    """, tmp_path / "sparse.npy"), "0\n")
+    """,
+            tmp_path / "sparse.npy",
+        ),
+        "0\n",
+    )
 
 
 def test_without_ml_dtypes_small_floats_are_named_bytes():
-    assert_silent(run_python("""
+    assert_silent(
+        run_python("""
         import sys
         sys.modules["ml_dtypes"] = None
         import numpy as np, memferry as mf
@@ -134,4 +158,6 @@ def test_without_ml_dtypes_small_floats_are_named_bytes():
             tensor[0] = 1.0
         except mf.UnsupportedError as error:
             print(error)
-    """), "converting a number to bfloat16 needs the ml_dtypes package\n")
+    """),
+        "converting a number to bfloat16 needs the ml_dtypes package\n",
+    )

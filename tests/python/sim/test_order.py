@@ -114,12 +114,11 @@ def test_closing_a_tensor_under_another_threads_copy_is_safe(device, stream):
     assert outcome == [True]
 
 
-def test_failures_become_exceptions():
-    device = mf.Device("sim:2")
-    stream = device.stream()
+def test_failures_become_exceptions(device, stream):
+    device.trim()
     mf.sim.inject(device, "allocation", count=100)
     with pytest.raises(mf.OutOfMemoryError):
-        device.upload(noise(10))
+        device.empty(2**28, "uint8")
     mf.sim.inject(device, "allocation", count=0)
     tensor = device.upload(noise(10))
     mf.sim.inject(device, "execution")
