@@ -70,6 +70,10 @@ target_include_directories(memferry PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_compile_features(memferry INTERFACE cxx_std_20)
 target_link_libraries(memferry PRIVATE memferry_internals memferry_warnings)
+# A vector load of fields that were just stored one by one stalls the CPU, which doubles the cost of a small call.
+foreach(target memferry memferry_internals)
+  target_compile_options(${target} PRIVATE -fno-tree-slp-vectorize -fno-plt -ftls-model=initial-exec)
+endforeach()
 
 # nodelete: worker threads, and the handlers for exit and fork, outlive a dlclose.
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map)

@@ -74,8 +74,11 @@ class Device : public detail::Handle<Device, mfy_device, mfy_device_retain, mfy_
     bool found = false;
     detail::check(mfy_find_pinned(c_handle(), address, &found, &c));
     if (!found) return std::nullopt;
-    return PinInfo{c.base,    c.size,   c.device_address, c.users,
-                   c.foreign, c.locked, c.read_only,      c.why_unlocked ? c.why_unlocked : std::string_view()};
+    // Field by field, as it was written: a wider load would stall for longer than the lookup takes.
+    const volatile mfy_pin_info& pin = c;
+    const char* const why = pin.why_unlocked;
+    return PinInfo{pin.base,    pin.size,   pin.device_address, pin.users,
+                   pin.foreign, pin.locked, pin.read_only,      why ? why : std::string_view()};
   }
 
   /// `range` as a Buffer, unpinned. Dropping it never waits: keep the memory alive until queued work is done, or give

@@ -85,7 +85,7 @@ inline mfy_buffer to_c(Held held) {
 }
 inline mfy_buffer to_c(Ref<Allocation> whole) { return to_c(Held(std::move(whole))); }
 
-inline void report(Transfer moved, mfy_transfer* transfer) {
+inline void report(const Transfer& moved, mfy_transfer* transfer) {
   if (transfer) *transfer = {static_cast<mfy_route>(moved.route), moved.reason, moved.bytes};
 }
 

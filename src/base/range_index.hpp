@@ -55,9 +55,9 @@ class RangeIndex {
   }
 
  private:
-  static constexpr Size leaf_capacity = 128;
+  static constexpr Size leaf_capacity = 32;
 
-  struct Leaf {
+  struct alignas(64) Leaf {
     Size count = 0;
     std::array<Size, leaf_capacity> begins{};
     std::array<T*, leaf_capacity> items{};
@@ -94,6 +94,9 @@ class RangeIndex {
 
   Position locate(Size address) const {
     const Size leaf = floor_of(firsts_.data(), firsts_.size(), address);
+    // All its lines at once, rather than one cache miss after another.
+    for (Size at = 64; at < sizeof(Leaf); at += 64)
+      __builtin_prefetch(pointer_at(address_of(leaves_[leaf].get()) + at));
     return {leaf, floor_of(leaves_[leaf]->begins.data(), leaves_[leaf]->count, address)};
   }
 

@@ -10,6 +10,8 @@ namespace mfy {
 class RefCount {
  public:
   void reset() noexcept { count_.store(1, std::memory_order_release); }
+  /// Removes the only reference, where the caller's lock keeps others from being added.
+  void clear() noexcept { count_.store(0, std::memory_order_relaxed); }
   void add() noexcept { count_.fetch_add(1, std::memory_order_relaxed); }
   /// Adds a reference unless the last one has gone. For tables that list objects without owning them.
   bool add_if_alive() noexcept { return change_if_above(0, 1); }

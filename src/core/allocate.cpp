@@ -50,7 +50,7 @@ Size bytes_for(Size count, Size element_size) {
   fail(Code::out_of_range, count, " elements of ", Bytes{element_size}, " are more bytes than 64 bits can count");
 }
 
-Ref<Allocation> allocate(Device& device, Memory memory, Request request) {
+Ref<Allocation> allocate(Device& device, Memory memory, const Request& request) {
   const Description& description = device.description();
   const bool is_pinned = memory == Memory::pinned;
   const Size largest = is_pinned ? device.allocator().budget(memory)->capacity : description.max_buffer_bytes;
@@ -60,9 +60,9 @@ Ref<Allocation> allocate(Device& device, Memory memory, Request request) {
     refuse_request(device, memory, request);
   }
   if (request.bytes == 0) return {};
-  request.must_be_idle = request.must_be_idle || is_pinned;
-  if (!request.stream) request.stream = device.sole_timeline();
-  auto block = Ref<Allocation>::adopt(&allocate_block(device, memory, request));
+  const Request whole{request.bytes, request.alignment, request.pooled, request.must_be_idle || is_pinned,
+                      request.stream ? request.stream : device.sole_timeline()};
+  auto block = Ref<Allocation>::adopt(&allocate_block(device, memory, whole));
   if (is_pinned) device.pins().enter(*block);
   if (is_observed()) [[unlikely]] {
     observe_allocation(*block);

@@ -6,7 +6,7 @@
 namespace mfy {
 
 /// `request.bytes` is count times element size. An empty request gives no allocation.
-Ref<Allocation> allocate(Device& device, Memory memory, Request request);
+Ref<Allocation> allocate(Device& device, Memory memory, const Request& request);
 
 /// What can be allocated without waiting for queued work.
 Size room_in(Device& device, Memory memory);

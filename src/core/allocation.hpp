@@ -20,6 +20,7 @@ class Allocation {
 
   void retain() noexcept { references.add(); }
   void release() noexcept {
+    if (references.count() == 1 && drop_sole()) return;
     if (references.remove()) drop();
   }
 
@@ -66,6 +67,8 @@ class Allocation {
  private:
   /// The last reference has gone.
   virtual void drop() noexcept = 0;
+  /// A shorter way for what seems to be the last reference. Returns false, with nothing changed, if it cannot be taken.
+  virtual bool drop_sole() noexcept { return false; }
   [[noreturn]] void refuse_access(bool writes) const;
 
   std::atomic<std::int32_t> mappings_{0};  // the number of read mappings, or -1 for a write mapping

@@ -5,6 +5,10 @@
 namespace mfy {
 namespace {
 
+// Splitting and merging are a third of the cost of a request. Blocks this small are most requests and few of the bytes.
+constexpr Size largest_parked = 512 * kib;
+constexpr Size most_parked_bytes = 8 * mib;
+
 std::pair<Size, Slab*> entry_of(Slab& slab) { return {slab.storage->address, &slab}; }
 
 bool is_aligned(const Extent& block, Size alignment) {
@@ -86,6 +90,11 @@ Block* Arena::take_idle(const Fit& fit) {
     whole_.remove(*found);
     return &hand_out(static_cast<Block&>(*found), fit);
   }
+  if (Extent* parked = parked_.find(fit.least); parked && parked->extent <= fit.most) {
+    parked_.remove(*parked);
+    parked_bytes_ -= parked->extent;
+    return &hand_out(static_cast<Block&>(*parked), fit);
+  }
   Extent* found = carved_.find(fit.least);
   if (!found) found = carved_.search(fit.least, unlimited, [](const Extent&) { return true; });
   if (!found) return nullptr;
@@ -142,10 +151,27 @@ Block& Arena::add_slab(std::unique_ptr<Slab>& slab, const Fit& fit) {
 
 void Arena::give_back(Block& block) {
   live_bytes_ -= block.extent;
-  if (block.uses.empty() || block.uses.finished()) return make_idle(block);
+  if (block.uses.empty() || block.uses.finished()) {
+    return block.use == Slab::Use::carved && block.extent <= largest_parked ? park(block) : make_idle(block);
+  }
   block.state = Extent::State::pending;
   pending_.push(block);
   pending_bytes_ += block.extent;
+}
+
+void Arena::park(Block& block) {
+  if (parked_bytes_ > most_parked_bytes) unpark_all();
+  if (!block.uses.empty()) block.uses.clear();
+  block.state = Extent::State::parked;
+  parked_bytes_ += block.extent;
+  parked_.insert(block);
+}
+
+void Arena::unpark_all() {
+  for (parked_bytes_ = 0; Extent* const block = parked_.find(0);) {
+    parked_.remove(*block);
+    make_idle(static_cast<Block&>(*block));
+  }
 }
 
 void Arena::absorb_next(Extent& block) {
@@ -186,6 +212,7 @@ void Arena::make_idle(Block& block) {
 }
 
 void Arena::collect() {
+  unpark_all();
   for (Extent* node = pending_.head; node;) {
     auto& block = static_cast<Block&>(*std::exchange(node, node->next));
     if (!block.uses.finished()) continue;

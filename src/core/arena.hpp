@@ -28,7 +28,7 @@ struct Slab {
 
 /// What splitting and merging touch, in one cache line.
 struct alignas(cache_line) Extent {
-  enum class State : std::uint8_t { live, pending, idle };
+  enum class State : std::uint8_t { live, pending, parked, idle };
 
   Size start = 0;  // within the slab
   Size extent = 0;
@@ -53,6 +53,7 @@ struct Pooled : Allocation {
 struct Block final : Extent, Pooled {
  private:
   void drop() noexcept override;
+  bool drop_sole() noexcept override;
 };
 
 /// What a caller wants of a pool.
@@ -66,7 +67,7 @@ struct Fit {
 };
 
 /// Every member function needs `lock`. A block is live (it has references), pending (dropped, with unfinished uses) or
-/// idle.
+/// idle. A small idle block is first parked: it stays unmerged for the next request of its size, until `collect`.
 class alignas(cache_line) Arena {
  public:
   Arena() = default;
@@ -104,7 +105,7 @@ class alignas(cache_line) Arena {
   /// A live block has lost its last reference.
   void give_back(Block& block);
 
-  /// Makes the pending blocks whose work is known to be done idle.
+  /// Makes the pending blocks whose work is known to be done idle, and the parked ones.
   void collect();
 
   /// Calls `visit(use)` for each use of a pending block.
@@ -139,6 +140,8 @@ class alignas(cache_line) Arena {
   Block& hand_out(Block& block, const Fit& fit);
   Block& split(Block& block, Size extent);
   void make_idle(Block& block);
+  void park(Block& block);
+  void unpark_all();
   void absorb_next(Extent& block);
   void absorb_pending(Block& block);
   std::unique_ptr<Slab> remove_slab(Extent& block);
@@ -147,6 +150,7 @@ class alignas(cache_line) Arena {
 
   Size live_bytes_ = 0;
   Size pending_bytes_ = 0;
+  Size parked_bytes_ = 0;
   Size slab_bytes_ = 0;
   Size carved_slabs_ = 0;
   std::uint32_t clock_ = 0;  // wraps; only differences count
@@ -154,6 +158,7 @@ class alignas(cache_line) Arena {
   NodeList<Extent> unpooled_;  // idle
   Extent* spare_nodes_ = nullptr;
   std::vector<std::pair<Size, Slab*>> slabs_;  // owned, sorted by address
+  SizeBins<Extent> parked_;
   SizeBins<Extent> carved_;
   SizeBins<Extent> whole_;
 };

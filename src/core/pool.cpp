@@ -27,7 +27,7 @@ constexpr Size most_missed_sizes = 4096;
 /// How much larger than the request a cached block may be.
 Size slack_for(Memory memory, Size bytes) {
   if (memory == Memory::pinned) return bytes / 64 + page_size();
-  return std::clamp(bytes / 4, 4 * kib, 64 * mib);
+  return std::clamp(bytes / 3, 4 * kib, 64 * mib);
 }
 
 /// A new whole block is a little larger than asked, so that a size that creeps upwards finds it again.
@@ -317,11 +317,27 @@ Ref<Allocation> Pool::find(Size address) {
   }
 }
 
+/// Saves an atomic operation, a third of the cost: device memory gains references only through `find`, under this lock.
+[[gnu::flatten]] bool Pool::give_back_sole(Block& block) noexcept {
+  if (block.memory == Memory::pinned || block.use == Slab::Use::unpooled) return false;
+  Arena& arena = *block.arena;
+  const std::lock_guard lock(arena.lock);
+  if (block.references.count() != 1 || arena.watched ||
+      !block.uses.all_of([](const Use& use) { return !use.native; })) {
+    return false;
+  }
+  block.references.clear();
+  arena.give_back(block);
+  return true;
+}
+
 void Block::drop() noexcept {
   if (noted.load(std::memory_order_relaxed)) [[unlikely]] {
     return observe_drop(*this);
   }
   arena->pool->give_back(*this);
 }
+
+bool Block::drop_sole() noexcept { return !noted.load(std::memory_order_relaxed) && Pool::give_back_sole(*this); }
 
 }  // namespace mfy

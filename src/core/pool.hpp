@@ -34,6 +34,7 @@ class Pool {
   Block* scavenge(const Request& request);
 
   void give_back(Block& block) noexcept;
+  static bool give_back_sole(Block& block) noexcept;
 
   /// Sorted by stream, and oldest first on each.
   PendingTicks pending_ticks();

@@ -9,7 +9,7 @@
 namespace mfy {
 
 /// A range that was locked in one go. It stays whole until its last reference has gone.
-struct Registration {
+struct alignas(cache_line) Registration {
   /// What the driver knows as one registration. A copy must not cross its edges.
   struct Piece {
     Range range;

@@ -21,7 +21,7 @@ bool check_sizes(Stream& stream, Size from, Size to) {
        " each, overlap; copy through another buffer");
 }
 
-void check_apart_from_home(Slice slice, Range host) {
+void check_apart_from_home(const Slice& slice, Range host) {
   if (slice.home() && Range::of(slice.home(), slice.size).touches(host)) {
     fail(Code::overlap, "the ", Bytes{slice.size}, " at ", static_cast<const void*>(host.data()),
          " overlap the import's home at ", static_cast<const void*>(slice.home()), " without being the same place");
@@ -29,7 +29,7 @@ void check_apart_from_home(Slice slice, Range host) {
 }
 
 /// Whether `host` is the slice's own place in its home. Fails if it overlaps the slice in any other way.
-bool is_own_home(Slice slice, Range host) {
+bool is_own_home(const Slice& slice, Range host) {
   if (slice.home() == host.data()) return true;
   check_apart_from_home(slice, host);
   if (share_bytes(slice, host)) refuse_overlap(slice.size);
@@ -37,7 +37,7 @@ bool is_own_home(Slice slice, Range host) {
 }
 
 /// Where the slice's own bytes lie in host memory, if they do.
-std::byte* host_address(Slice slice) { return slice.allocation->zero_copy ? slice.home() : slice.host(); }
+std::byte* host_address(const Slice& slice) { return slice.allocation->zero_copy ? slice.home() : slice.host(); }
 
 Transfer counted_synchronise(Stream& stream, Slice import, Towards towards, Timing timing, Route forced = Route::none) {
   const bool fetches = towards == Towards::home;
@@ -62,12 +62,12 @@ Transfer checked_synchronise(Stream& stream, Slice import, Towards towards) {
 
 }  // namespace
 
-bool share_bytes(Slice slice, Range host) {
+bool share_bytes(const Slice& slice, Range host) {
   const std::byte* const own = host_address(slice);
   return own && Range::of(own, slice.size).touches(host);
 }
 
-bool share_bytes(Slice a, Slice b) {
+bool share_bytes(const Slice& a, const Slice& b) {
   if (a.allocation == b.allocation) return overlaps(a.offset, a.size, b.offset, b.size);
   if (const std::byte* own = host_address(b); own && share_bytes(a, Range::of(own, b.size))) return true;
   if (a.is_host_memory() || b.is_host_memory() || a.allocation->device != b.allocation->device) return false;
@@ -109,7 +109,7 @@ void fill_twin(Slice import) {
   counted_synchronise(own, import, Towards::device, Timing::finished);
 }
 
-Transfer upload(Stream& stream, Range from, Slice to, Route forced) {
+Transfer upload(Stream& stream, Range from, const Slice& to, Route forced) {
   if (!check_sizes(stream, from.size(), to.size)) return counted(stream, nothing_moved);
   check_writable(to);
   if (is_own_home(to, from)) return counted_synchronise(stream, to, Towards::device, Timing::finished, forced);
@@ -120,7 +120,7 @@ Transfer upload(Stream& stream, Range from, Slice to, Route forced) {
                  }));
 }
 
-Transfer download(Stream& stream, Slice from, Range to, Route forced) {
+Transfer download(Stream& stream, const Slice& from, Range to, Route forced) {
   if (!check_sizes(stream, from.size, to.size())) return counted(stream, nothing_moved);
   const bool fetches = is_own_home(from, to);
   from.allocation->check_access(fetches);
@@ -133,7 +133,7 @@ Transfer download(Stream& stream, Slice from, Range to, Route forced) {
                  }));
 }
 
-Transfer copy(Stream& stream, Slice from, Slice to, Route forced) {
+Transfer copy(Stream& stream, const Slice& from, const Slice& to, Route forced) {
   if (!check_sizes(stream, from.size, to.size)) return counted(stream, nothing_moved);
   from.allocation->check_access(false);
   check_writable(to);

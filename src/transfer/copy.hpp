@@ -7,14 +7,14 @@ namespace mfy {
 
 inline constexpr Transfer nothing_moved{Route::none, "the copy is empty", 0};
 
-inline Transfer counted(Stream& stream, Transfer moved) {
+inline Transfer counted(Stream& stream, const Transfer& moved) {
   stream.counts().add(moved);
-  return moved;
+  return {moved.route, moved.reason, moved.bytes};
 }
 
-Transfer upload(Stream& stream, Range from, Slice to, Route forced);
-Transfer download(Stream& stream, Slice from, Range to, Route forced);
-Transfer copy(Stream& stream, Slice from, Slice to, Route forced);
+Transfer upload(Stream& stream, Range from, const Slice& to, Route forced);
+Transfer download(Stream& stream, const Slice& from, Range to, Route forced);
+Transfer copy(Stream& stream, const Slice& from, const Slice& to, Route forced);
 
 Transfer publish(Stream& stream, Slice import);
 Transfer fetch(Stream& stream, Slice import);
@@ -28,8 +28,8 @@ enum class Towards { device, home };
 Transfer synchronise(Stream& stream, Slice import, Towards towards, Timing timing, Route forced = Route::none);
 
 /// Whether two slices, which are not empty, have bytes in common, also through different allocations.
-bool share_bytes(Slice a, Slice b);
-bool share_bytes(Slice slice, Range host);
+bool share_bytes(const Slice& a, const Slice& b);
+bool share_bytes(const Slice& slice, Range host);
 
 /// Fails if the CPU may not read a host range that the user has named, or write it, as far as is known.
 void check_host_range(Device& device, Range range, bool writes);

@@ -22,7 +22,7 @@ struct End {
   /// Host memory of the library's own, which no upload can be reading.
   static End of_room(std::byte* data) { return {nullptr, {}, data}; }
   /// The slice is not empty. Another device's memory counts as host memory if the CPU reaches it.
-  static End of(Device& device, Slice slice) {
+  static End of(Device& device, const Slice& slice) {
     Allocation& whole = *slice.allocation;
     if (slice.is_host_memory()) {
       return {&whole, {}, slice.host(), slice.host(), whole.pinned_in == &device.pins(), whole.has_seams};
@@ -56,7 +56,7 @@ struct End {
 };
 
 /// Fails if a command may not write the slice, also where it is borrowed from memory that is known to be read-only.
-inline void check_writable(Slice slice) {
+inline void check_writable(const Slice& slice) {
   const Allocation& whole = *slice.allocation;
   whole.check_access(true);
   if (whole.memory == Memory::borrowed) whole.device->pins().check_writable(Range::of(slice.host(), slice.size));

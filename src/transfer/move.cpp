@@ -28,9 +28,8 @@ void submit(Stream& stream, const Copy& copy) {
 /// Returns false, with nothing moved, if there is no slot.
 bool stage(Stream& stream, const Copy& copy, bool uploads) {
   if (uploads) {
-    return stage_in(stream, copy.to, copy.bytes, WithoutSlot::give_up, [&](std::byte* room, Size at, Size count) {
-      cpu_copy(room, copy.from.host + at, count, copy.bytes);
-    });
+    return stage_in(stream, copy.to, copy.bytes, WithoutSlot::give_up,
+                    [&](std::byte* room, Size at, Size count) { cpu_copy(room, copy.from.host + at, count); });
   }
   return stage_out(stream, copy.from, copy.bytes, WithoutSlot::give_up,
                    [&](std::byte* room, Size at, Size count) { cpu_copy(copy.to.host + at, room, count, copy.bytes); });
