@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import weakref
 
 from . import _native
 from ._arguments import c_text
+from ._errors import DriverError, Error, MisuseError
 from ._queue import Queue
 from ._records import device_info
 
@@ -16,20 +18,26 @@ LEGACY_STREAM = 1  # CU_STREAM_LEGACY, which DLPack numbers the same
 
 
 class Context:
-    """`queue` carries the calls that name no stream, each of which finishes its work before it returns."""
+    """`queue` is the device's implicit one."""
 
     __slots__ = ("__weakref__", "_lender", "handle", "info", "known_queues", "queue")
 
     def __init__(self, handle: _native.Device) -> None:
         self.handle = handle
         self.info = device_info(_native.device_info(handle))
-        self.queue = self.new_queue()
+        self.queue = Queue(_native.create_stream(handle), implicit=True)
         self.known_queues: weakref.WeakValueDictionary[int, Queue] = weakref.WeakValueDictionary()
         """The streams that were adopted or handed out, by the driver's handle."""
         self._lender: Queue | None = None
 
     def new_queue(self) -> Queue:
         return Queue(_native.create_stream(self.handle))
+
+    def recover(self, queue: Queue, error: BaseException) -> None:
+        """A failure may stick to its stream. The user can replace any stream but the implicit one, so this does."""
+        if queue is self.queue and isinstance(error, DriverError | MisuseError):
+            with contextlib.suppress(Error):
+                self.queue = Queue(_native.create_stream(self.handle), implicit=True)
 
     def adopt_cuda_stream(self, number: int) -> Queue:
         """For a stream that outlives the result."""

@@ -11,12 +11,13 @@ from . import _arguments, _dlpack, _elements, _native
 from ._arrays import Array, array_of
 from ._context import Context
 from ._elements import Element, element_of
-from ._errors import ReadOnlyError, SizeMismatchError, WrongTypeError
+from ._errors import Error, ReadOnlyError, SizeMismatchError, WrongTypeError
 from ._queue import Queue
 from ._records import Transfer
 from ._view import View
 
 Side = View | Array
+Moved = tuple[int, str, int]  # an mfy_transfer
 V = TypeVar("V", bound=View)
 
 
@@ -32,7 +33,7 @@ def side_of(what: str, given: object, context: Context, queue: Queue) -> Side:
             f"not {_arguments.kind_of(given)}"
         )
     home = _dlpack.home_of(given, context)
-    view = _dlpack.take(View, given, home, queue if home is context and queue is not context.queue else None)
+    view = _dlpack.take(View, given, home, queue if home is context and not queue.implicit else None)
     return view._shared_array() if view._is_host_memory and not view._element.packed else view
 
 
@@ -75,7 +76,7 @@ def borrowed(array: Array, element: Element, context: Context) -> View:
     return View(handle, context, element, {})
 
 
-def finish(moved: tuple[int, str, int], queue: Queue, source: Side, destination: Side, waits: bool) -> Transfer:
+def finish(moved: Moved, queue: Queue, source: Side, destination: Side, waits: bool) -> Transfer:
     if waits:
         queue.sync()
     elif isinstance(destination, View):  # a copy to an array has finished
@@ -85,11 +86,11 @@ def finish(moved: tuple[int, str, int], queue: Queue, source: Side, destination:
     return transfer_of(moved)
 
 
-def transfer_of(moved: tuple[int, str, int]) -> Transfer:
+def transfer_of(moved: Moved) -> Transfer:
     return Transfer(_arguments.ROUTES[moved[0]], moved[1], moved[2])
 
 
-def _download(queue: Queue, source: View, destination: Array, route: int) -> tuple[int, str, int]:
+def _download(queue: Queue, source: View, destination: Array, route: int) -> Moved:
     element = source._element
     if element.packed:
         packed = np.empty(source.nbytes, np.uint8)
@@ -104,25 +105,30 @@ def _download(queue: Queue, source: View, destination: Array, route: int) -> tup
     return moved
 
 
+def _move(context: Context, queue: Queue, source: Side, destination: Side, element: Element, route: int) -> Moved:
+    if not isinstance(destination, View):
+        source = source if isinstance(source, View) else borrowed(source, element, context)
+        return _download(queue, source, destination, route)
+    if isinstance(source, View):
+        return _native.copy(queue.handle, source._handle, destination._handle, route)
+    if element.packed:
+        return _native.upload(queue.handle, _elements.pack(source, element.bits), 0, destination._handle, route)
+    return _native.upload(queue.handle, in_native_order(source, element), element.code, destination._handle, route)
+
+
 def copy(context: Context, queue: Queue, source: Side, destination: Side, waits: bool, route: int = 0) -> Transfer:
-    """On the device's own queue, it first waits for the streams that have work on the tensors."""
     element = check_pair(source, destination)
     if source.shape != destination.shape:
         raise SizeMismatchError(f"the source has shape {source.shape} and the destination {destination.shape}")
-    if queue is context.queue:
+    if queue.implicit:
         for side, writes in ((source, False), (destination, True)):
             if isinstance(side, View):
                 side._settle(writes)
-    if not isinstance(destination, View):
-        source = source if isinstance(source, View) else borrowed(source, element, context)
-        moved = _download(queue, source, destination, route)
-    elif isinstance(source, View):
-        moved = _native.copy(queue.handle, source._handle, destination._handle, route)
-    elif element.packed:
-        moved = _native.upload(queue.handle, _elements.pack(source, element.bits), 0, destination._handle, route)
-    else:
-        moved = _native.upload(queue.handle, in_native_order(source, element), element.code, destination._handle, route)
-    return finish(moved, queue, source, destination, waits)
+    try:
+        return finish(_move(context, queue, source, destination, element, route), queue, source, destination, waits)
+    except Error as error:
+        context.recover(queue, error)
+        raise
 
 
 def allocate(
@@ -146,7 +152,7 @@ def allocate(
 
 
 def upload(kind: type[V], given: object, context: Context, queue: Queue, memory: _arguments.Memory) -> V:
-    """Into a new row-major tensor. It waits only on the device's own queue, or for a source that is not a tensor."""
+    """Into a new row-major tensor. It waits only on an implicit queue, or for a source that is not a tensor."""
     source = side_of("the source", given, context, queue)
     tensor = allocate(kind, context, queue, source.shape, element_in(source), "C", memory)
     upload_into(tensor, given, source, context, queue)
@@ -155,7 +161,7 @@ def upload(kind: type[V], given: object, context: Context, queue: Queue, memory:
 
 def upload_into(tensor: View, given: object, source: Side, context: Context, queue: Queue) -> None:
     is_foreign = isinstance(source, View) and source is not given  # its owner may change it once this returns
-    copy(context, queue, source, tensor, waits=is_foreign or queue is context.queue)
+    copy(context, queue, source, tensor, waits=is_foreign or queue.implicit)
 
 
 def download(tensor: View, out: Any, context: Context, queue: Queue) -> Any:
@@ -167,14 +173,14 @@ def download(tensor: View, out: Any, context: Context, queue: Queue) -> Any:
 
 def fill(context: Context, queue: Queue, tensor: View, value: object) -> None:
     scalar = _elements.scalar_of(value, tensor._element)
-    waits = queue is context.queue
     if tensor._element.packed or not (tensor.is_dense("C") or tensor.is_dense("F")):
-        copy(context, queue, np.broadcast_to(scalar, tensor.shape), tensor, waits)
+        copy(context, queue, np.broadcast_to(scalar, tensor.shape), tensor, waits=queue.implicit)
         return
-    if waits:
+    if queue.implicit:
         tensor._settle(writes=True)
-    _native.fill(queue.handle, tensor._handle, scalar.tobytes())
-    if waits:
-        queue.sync()
-    else:
-        tensor._note(queue, writes=True)
+    try:
+        _native.fill(queue.handle, tensor._handle, scalar.tobytes())
+        tensor._queued(queue, writes=True)
+    except Error as error:
+        context.recover(queue, error)
+        raise

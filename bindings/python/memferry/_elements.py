@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from . import _native
-from ._errors import UnsupportedError, WrongTypeError
+from ._errors import InvalidArgumentError, UnsupportedError, WrongTypeError
 
 BYTE = _native.element_named("uint8")
 _MOST_LANES = 65535
@@ -114,7 +114,12 @@ def scalar_of(value: Any, element: Element) -> NDArray[Any]:
     dtype = element.dtype
     if element.is_number and dtype.names and not isinstance(value, np.void):
         raise UnsupportedError(f"converting a number to {dtype.names[0]} needs the ml_dtypes package")
-    scalar = np.array(value, dtype)
+    try:
+        scalar = np.array(value, dtype)
+    except TypeError as error:
+        raise WrongTypeError(f"the value is no {dtype}: {error}") from None
+    except (ValueError, OverflowError) as error:
+        raise InvalidArgumentError(f"the value is no {dtype}: {error}") from None
     if scalar.ndim != 0:
         raise WrongTypeError(f"the value must be one element, not an array of shape {scalar.shape}")
     return scalar

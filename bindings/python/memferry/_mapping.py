@@ -14,7 +14,7 @@ import numpy as np
 
 from . import _arguments, _native
 from ._arrays import Array, array_at
-from ._errors import UnsupportedError
+from ._errors import Error, UnsupportedError
 from ._queue import Queue
 from ._view import View
 
@@ -24,15 +24,22 @@ _MODES = ("read_write", "read", "overwrite")
 
 @contextlib.contextmanager
 def mapped(view: View, queue: Queue, mode: Mode) -> Iterator[Array]:
+    try:
+        yield from _mapped(view, queue, mode)
+    except Error as error:
+        view._context.recover(queue, error)
+        raise
+
+
+def _mapped(view: View, queue: Queue, mode: Mode) -> Iterator[Array]:
     number = _arguments.choice("mode", mode, _MODES)
     if view._element.packed:
         raise UnsupportedError(f"{view.dtype} is smaller than a byte, and cannot be mapped; download it")
     if mode == "read_write" and view.read_only:
         mode, number = "read", _MODES.index("read")
     handle, layout, dtype, writes = view._handle, view._layout, view.dtype, mode != "read"
-    is_own_queue = queue is view._context.queue
     stays = layout.size == 0 or view.imported or view._cpu_reaches
-    if is_own_queue:
+    if queue.implicit:
         view._settle(writes)
     mapping, first = _native.map(queue.handle, handle, number)
     try:
@@ -53,7 +60,4 @@ def mapped(view: View, queue: Queue, mode: Mode) -> Iterator[Array]:
                 array_at(first, layout, dtype, False, None)[...] = contents
     finally:
         mapping.unmap()
-        if is_own_queue:
-            queue.sync()
-        else:
-            view._note(queue, writes)
+        view._queued(queue, writes)

@@ -17,12 +17,17 @@ now = _clock.__next__
 
 
 class Queue:
-    """A stream of the library. All that was noted on it up to the time `finished` is done."""
+    """A stream of the library. All that was noted on it up to the time `finished` is done.
 
-    __slots__ = ("__weakref__", "finished", "handle")
+    An `implicit` one carries the calls that name no stream. Each of those first waits for the streams that have work on
+    its tensors, and finishes its own work before it returns.
+    """
 
-    def __init__(self, handle: _native.Stream) -> None:
+    __slots__ = ("__weakref__", "finished", "handle", "implicit")
+
+    def __init__(self, handle: _native.Stream, implicit: bool = False) -> None:
         self.handle = handle
+        self.implicit = implicit
         self.finished: float = 0
 
     @property
@@ -42,7 +47,12 @@ class Queue:
         return True
 
     def close(self) -> None:
-        if not self.closed:
+        """A stream whose work has failed reports that, and is closed all the same."""
+        if self.closed:
+            return
+        try:
+            self.sync()
+        finally:
             _native.detach(self.handle)
             self.handle = _native.Stream()
             self.finished = math.inf

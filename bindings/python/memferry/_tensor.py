@@ -89,7 +89,8 @@ class Tensor(View):
             notes.append(f"strides {self.strides}")
         if self.read_only:
             notes.append("read-only")
-        return ", ".join([f"<Tensor {self.shape} {self.dtype} on {self._context.info.name}", *notes]) + ">"
+        name = f"{self.label!r} " if self.label else ""
+        return ", ".join([f"<Tensor {name}{self.shape} {self.dtype} on {self._context.info.name}", *notes]) + ">"
 
     def __reduce__(self) -> NoReturn:
         raise WrongTypeError("a Tensor cannot be pickled or copied by the copy module; use tensor.numpy()")

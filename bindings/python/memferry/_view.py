@@ -87,6 +87,15 @@ class View:
         """Whether its host memory, or its home, is wholly page-locked."""
         return _native.storage_of(self._handle)[4]
 
+    @property
+    def label(self) -> str:
+        """A name that you may set for its whole allocation. The checker's reports, the trace and the log show it."""
+        return _native.label_of(self._handle)
+
+    @label.setter
+    def label(self, label: str) -> None:
+        _native.set_label(self._handle, _arguments.c_text("a label", label))
+
     def is_dense(self, order: _arguments.Order = "C") -> bool:
         """Whether the elements lie without gaps in row-major ("C") or column-major ("F") order."""
         _arguments.choice("order", order, _arguments.ORDERS)
@@ -137,6 +146,12 @@ class View:
 
     def _note(self, queue: _queue.Queue, writes: bool, lent: bool = False) -> None:
         _queue.note(self._pending, queue, writes, lent)
+
+    def _queued(self, queue: _queue.Queue, writes: bool) -> None:
+        if queue.implicit:
+            queue.sync()
+        else:
+            self._note(queue, writes)
 
     @property
     def _is_host_memory(self) -> bool:

@@ -60,9 +60,19 @@ nb::object try_upload(nb::handle device, nb::handle array) {
   const nb::object element =
       nb::borrow(PyDict_GetItem(package->plain_elements.ptr(), package->array_dtype.of(array).ptr()));
   if (context.is_none() || !element) return {};
-  const nb::object stream = package->queue_handle.of(package->context_queue.of(context));
-  Tensor handle =
-      upload_new(*nb::inst_ptr<Stream>(stream), array, nb::cast<Element>(package->element_code.of(element)));
+  const nb::object queue = package->context_queue.of(context);
+  const nb::object stream = package->queue_handle.of(queue);
+  const auto code = nb::cast<Element>(package->element_code.of(element));
+  Tensor handle = [&] {
+    try {
+      return upload_new(*nb::inst_ptr<Stream>(stream), array, code);
+    } catch (const Failure& failure) {
+      raise_error(failure);
+    }
+    nb::python_error error;
+    context.attr("recover")(queue, error.value());
+    throw error;
+  }();
 
   auto* const type = reinterpret_cast<PyTypeObject*>(package->tensor_type.ptr());
   nb::object tensor = nb::steal(type->tp_alloc(type, 0));
@@ -79,10 +89,9 @@ PyObject* upload(PyObject* device, PyObject* const* arguments, Py_ssize_t count,
     if (count == 1 && !keywords && nb::handle(arguments[0]).type().is(package->array_type)) {
       if (nb::object tensor = try_upload(device, arguments[0])) return tensor.release().ptr();
     }
-  } catch (const Failure& failure) {
-    return raise_error(failure), nullptr;
   } catch (nb::python_error& error) {
-    return error.restore(), nullptr;
+    error.restore();
+    return nullptr;
   } catch (const std::exception&) {
     return PyErr_NoMemory();
   }

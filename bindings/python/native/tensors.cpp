@@ -108,6 +108,15 @@ nb::object storage_of(const Tensor& tensor) {
   return nb::make_tuple(info.memory, span.read_only, info.imported, info.zero_copy, info.locked);
 }
 
+nb::object label_of(const Tensor& tensor) {
+  const mfy_buffer buffer = span_of(tensor).buffer;
+  for (std::string label;;) {
+    const auto length = result_of<std::uint64_t>(mfy_buffer_get_label, buffer, label.data(), label.size() + 1);
+    if (length <= label.size()) return text(label.data(), length);
+    label.resize(length);
+  }
+}
+
 /// Of element (0, 0, ...) in pinned or borrowed memory.
 std::uintptr_t host_address(const Tensor& tensor) {
   const Span span = span_of(tensor);
@@ -158,6 +167,10 @@ void bind_tensors(nb::module_& module) {
   module.def("view", view);
   module.def("layout_of", layout_of);
   module.def("storage_of", storage_of);
+  module.def("label_of", label_of);
+  module.def("set_label", [](const Tensor& tensor, const nb::bytes& label) {
+    call(mfy_buffer_set_label, span_of(tensor).buffer, label.c_str());
+  });
   module.def("host_address", host_address);
   module.def("lend", lend);
   module.def("lend_sub_buffer", lend_sub_buffer);

@@ -67,5 +67,5 @@ def test_a_host_function_that_raises_fails_its_stream(stream, function, words):
         stream.call(lambda: function(other))
         stream.sync()
     with pytest.raises(mf.MisuseError, match=words):
-        stream.sync()
-    other.sync()
+        stream.close()
+    assert stream.closed and other.sync()

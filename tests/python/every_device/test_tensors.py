@@ -50,6 +50,8 @@ def test_views_share_memory(device):
         (lambda t: t.device.empty(1.5, "int8"), TypeError, "integer"),
         (lambda t: t.device.empty(1, "no_such_type"), TypeError, "no_such_type"),
         (lambda t: t.device.empty(1, "int8", memory="fast"), ValueError, "'pinned'"),
+        (lambda t: t.device.stream().fill(t, 2**40), ValueError, "no int32"),
+        (lambda t: t.device.stream().fill(t, 1j), TypeError, "no int32"),
         (pickle.dumps, TypeError, "numpy"),
         (copy.deepcopy, TypeError, "numpy"),
         (lambda t: mf.Device("tpu"), LookupError, "no device 'tpu'"),
@@ -164,6 +166,8 @@ def test_reprs_say_what_and_where(device, stream):
     assert repr(tensor) == f"<Tensor (2, 3) float32 on {device.name}>"
     assert repr(tensor.T.as_read_only()) == f"<Tensor (3, 2) float32 on {device.name}, strides (4, 12), read-only>"
     assert "pinned" in repr(device.empty(1, "int8", memory="pinned"))
+    tensor[0].label = "größe"
+    assert tensor.label == "größe" and repr(tensor).startswith("<Tensor 'größe' (2, 3)")
     assert repr(device) == f"<Device {device.name}, {device.info.model}>"
     assert repr(stream) == f"<Stream on {device.name}>"
 

@@ -68,6 +68,6 @@ def test_an_install_works_without_the_checkout(way, checkout, pip, tmp_path):
         ("CMAKE_DISABLE_FIND_PACKAGE_Python=ON", "python3-dev"),
     ],
 )
-def test_a_missing_header_stops_the_build_and_names_its_package(hidden, package, pip):
-    done = run(pip, "install", ".", cwd=ROOT, check=False, CMAKE_ARGS=f"-D{hidden}")
+def test_a_missing_header_stops_the_build_and_names_its_package(hidden, package, checkout, pip):
+    done = run(pip, "install", ".", cwd=checkout, check=False, CMAKE_ARGS=f"-D{hidden}")
     assert done.returncode != 0 and package in done.stdout + done.stderr

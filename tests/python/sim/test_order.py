@@ -39,7 +39,7 @@ def test_a_copy_to_a_pinned_array_is_only_queued(device, stream):
     with mf.sim.hold(stream):
         stream.copy(tensor, pinned, non_blocking=True)
         event = stream.record()
-        assert not pinned.any() and not event.ready() and repr(event) == "<Event, pending>"
+        assert not np.array_equal(pinned, noise(100)) and not event.ready() and repr(event) == "<Event, pending>"
     event.wait()
     assert_same(pinned, noise(100))
 
@@ -126,6 +126,23 @@ def test_failures_become_exceptions(device, stream):
     for attempt in (tensor.numpy, tensor.numpy, stream.sync):
         with pytest.raises(mf.DriverError):
             attempt()
+
+
+@pytest.mark.parametrize(
+    "attempt",
+    [
+        lambda tensor: tensor.numpy(),
+        lambda tensor: tensor.__setitem__(..., 1),
+        lambda tensor: tensor.map().__enter__(),
+        lambda tensor: tensor.device.upload(noise(10)),
+    ],
+)
+def test_a_failure_of_a_call_without_a_stream_leaves_the_device_usable(device, attempt):
+    tensor = device.upload(noise(10))
+    mf.sim.inject(device, "execution")
+    with pytest.raises(mf.DriverError, match="injected"):
+        attempt(tensor)
+    assert_same(device.upload(noise(10)).numpy(), noise(10))
 
 
 def test_a_host_form_gets_arrays_that_keep_their_memory(device, stream):
