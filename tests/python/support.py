@@ -38,7 +38,7 @@ def live_bytes(device):
     gc.collect()
     device.trim()
     stats = device.stats()
-    return stats.device.live + stats.pinned.live - stats.staging_bytes
+    return stats.device.live + stats.pinned.live
 
 
 def run_python(program, *arguments, **options):
