@@ -5,7 +5,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 venv=build/venv
 lists=bindings/python/requirements
-if [[ ${1:-} == --all ]]; then list=all; else list=test; fi
+if [[ ${1:-} == --all ]]; then list='all'; else list='test'; fi
 
 wanted=$(cat "$lists"/*.txt)
 if [[ -x $venv/bin/python && $(cat "$venv/$list.installed" 2>/dev/null) == "$wanted" ]]; then exit 0; fi

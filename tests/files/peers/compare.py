@@ -28,7 +28,7 @@ def random_array(dtype, shape):
     """Any bits, so NaNs with payloads too."""
     dtype = np.dtype(dtype)
     count = int(np.prod(shape)) * dtype.itemsize
-    return random.integers(0, 2 if dtype == bool else 256, count, np.uint8).view(dtype).reshape(shape)
+    return random.integers(0, 2 if dtype == np.bool_ else 256, count, np.uint8).view(dtype).reshape(shape)
 
 
 def write_npy_files(folder):
