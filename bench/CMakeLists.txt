@@ -31,12 +31,27 @@ if(TARGET memferry_cuda_headers)
   target_compile_definitions(memferry_benchmarks PRIVATE BENCH_WITH_CUDA)
 endif()
 
+if(MEMFERRY_MPI)
+  add_executable(memferry_exchange_benchmark exchange.cpp run.cpp ${PROJECT_SOURCE_DIR}/tools/cli/sampling.cpp)
+  target_include_directories(memferry_exchange_benchmark PRIVATE ${PROJECT_SOURCE_DIR}/tools/cli)
+  target_link_libraries(memferry_exchange_benchmark PRIVATE
+    memferry memferry_mpi memferry_warnings Threads::Threads ${CMAKE_DL_LIBS})
+  if(TARGET memferry_opencl_headers AND MEMFERRY_OPENCL_LIBRARY)
+    target_link_libraries(memferry_exchange_benchmark PRIVATE memferry_opencl_headers ${MEMFERRY_OPENCL_LIBRARY})
+    set_source_files_properties(exchange.cpp PROPERTIES COMPILE_DEFINITIONS BENCH_WITH_OPENCL)
+  endif()
+endif()
+
 if(PROJECT_IS_TOP_LEVEL AND BUILD_TESTING)
   enable_testing()
   include(${PROJECT_SOURCE_DIR}/tests/devices.cmake)
   foreach(device pocl cuda13)
     memferry_add_test(benchmarks ON ${device} COMMAND memferry_benchmarks --quick)
   endforeach()
+  if(MEMFERRY_MPI)
+    memferry_add_ranks_test(benchmarks.exchange ON pocl RANKS 2
+                            COMMAND $<TARGET_FILE:memferry_exchange_benchmark> --quick)
+  endif()
 endif()
 
 # The C++ call that upload.py loads and measures beside Python's.

@@ -1,7 +1,8 @@
 # memferry_warnings is linked privately by each of the project's own targets.
 add_library(memferry_warnings INTERFACE)
 target_compile_options(memferry_warnings INTERFACE
-  "$<$<COMPILE_LANGUAGE:C,CXX>:-Wall;-Wextra;-Wpedantic;-Wshadow;-Wconversion;$<$<BOOL:${MEMFERRY_WERROR}>:-Werror>>")
+  "$<$<COMPILE_LANGUAGE:C,CXX>:-Wall;-Wextra;-Wpedantic;-Wshadow;-Wconversion;$<$<BOOL:${MEMFERRY_WERROR}>:-Werror>>"
+  "$<$<COMPILE_LANG_AND_ID:Fortran,GNU>:-std=f2018;-Wall;-Wextra;$<$<BOOL:${MEMFERRY_WERROR}>:-Werror>>")
 
 if(MEMFERRY_SANITIZE)
   add_compile_options(

@@ -3,7 +3,12 @@ include(CMakePackageConfigHelpers)
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/memferry)
 install(TARGETS memferry EXPORT memferry)
-install(EXPORT memferry NAMESPACE memferry:: FILE memferryConfig.cmake DESTINATION ${package_folder})
+install(EXPORT memferry NAMESPACE memferry:: FILE memferryTargets.cmake DESTINATION ${package_folder})
+file(RELATIVE_PATH package_to_fortran ${CMAKE_INSTALL_FULL_LIBDIR}/cmake/memferry
+     ${CMAKE_INSTALL_FULL_DATADIR}/memferry/fortran)
+configure_file(cmake/package.cmake.in package/memferryConfig.cmake @ONLY)
+install(FILES ${PROJECT_BINARY_DIR}/package/memferryConfig.cmake DESTINATION ${package_folder})
+install(DIRECTORY bindings/fortran DESTINATION ${CMAKE_INSTALL_DATADIR}/memferry PATTERN CMakeLists.txt EXCLUDE)
 write_basic_package_version_file(memferryConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES ${PROJECT_BINARY_DIR}/memferryConfigVersion.cmake DESTINATION ${package_folder})
 install(DIRECTORY include/memferry TYPE INCLUDE)

@@ -20,6 +20,18 @@ foreach(source saxpy.cpp camera.cpp out_of_core.cpp reduction.c)
   memferry_example(${source} ON ${MEMFERRY_TEST_DEVICES} LINK kernel_bodies)
 endforeach()
 
+if(MEMFERRY_FORTRAN)
+  memferry_example(mapped_array.f90 ON ${MEMFERRY_TEST_DEVICES} LINK memferry::fortran)
+endif()
+if(MEMFERRY_MPI)
+  memferry_example(ring.cpp LINK memferry_mpi)
+  memferry_add_ranks_test(example.ring ON sim RANKS 4 COMMAND $<TARGET_FILE:example_ring>)
+  memferry_add_ranks_test(example.ring ON pocl RANKS 2 COMMAND $<TARGET_FILE:example_ring>)
+endif()
+if(MEMFERRY_FORTRAN AND MEMFERRY_MPI)
+  add_subdirectory(poisson)
+endif()
+
 # These two take long to compile, and little of that would be code that a sanitizer can see into.
 if(MEMFERRY_SANITIZE)
   return()

@@ -13,7 +13,7 @@ refuse() {
 }
 
 above=api
-for layer in formats transfer core backend base; do
+for layer in cluster formats transfer core backend base; do
   refuse "src/$layer includes only what stands below it" "(\"($above)/|<memferry/)" "src/$layer"
   above+="|$layer"
 done
@@ -23,5 +23,5 @@ refuse "the library includes only the C API" '<memferry/.*\.hpp>' src include/me
 refuse "a driver's header belongs in its back end, or in interop" '<(CL/|cuda|mpi\.h|shmem\.h|nvshmem)' \
   src include ':!src/backend/opencl' ':!src/backend/cuda' ':!include/memferry/interop'
 refuse "the layers above the back ends do not know them by name" '"backend/(cuda|opencl|host)/' \
-  src/core src/transfer src/formats src/api
+  src/core src/transfer src/formats src/cluster src/api
 exit "$status"

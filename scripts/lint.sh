@@ -27,9 +27,13 @@ scripts/check_layers.sh
 
 echo "== each public header alone"
 cuda=$(sed -n 's/^MEMFERRY_CUDA_INCLUDE_DIR:PATH=//p' build/CMakeCache.txt)
+mpi=$(sed -n 's/^MPI_C_HEADER_DIR:PATH=//p' build/CMakeCache.txt)
+nvshmem=$(sed -n 's/^MEMFERRY_NVSHMEM_INCLUDE_DIR:PATH=//p' build/CMakeCache.txt)
 matching '^include/.*\.(h|hpp)$' | while read -r header; do
   if [[ $header == */cuda.* && ! -d $cuda ]]; then continue; fi
+  if [[ $header == */nvshmem.* && ! -d $nvshmem ]]; then continue; fi
   flags="-fsyntax-only -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Werror -Iinclude -isystem $cuda"
+  flags+=" -isystem $mpi -DOMPI_SKIP_MPICXX${nvshmem:+ -isystem $nvshmem}"
   if [[ $header == *.h ]]; then
     for compiler in gcc clang-22; do echo "$compiler -std=c11 $flags -include $header -xc /dev/null"; done
   fi

@@ -42,6 +42,11 @@ target_sources(memferry_internals PRIVATE
   core/checker/history.cpp core/checker/order.cpp core/checker/stale_imports.cpp core/checker/state.cpp
   core/checker/veil.cpp transfer/observed_scatter.cpp)
 
+# Teams of ranks.
+target_sources(memferry_internals PRIVATE
+  cluster/agreement.cpp cluster/all_reduce.cpp cluster/heap.cpp cluster/lone_engine.cpp cluster/message.cpp
+  cluster/pipeline.cpp cluster/placement.cpp cluster/team.cpp cluster/team_scratch.cpp)
+
 target_include_directories(memferry_internals PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(memferry_internals PUBLIC Threads::Threads ${CMAKE_DL_LIBS} PRIVATE memferry_warnings)
 
@@ -65,6 +70,7 @@ add_library(memferry SHARED
   api/boundary.cpp api/buffer.cpp api/copy.cpp api/device.cpp api/host_memory.cpp api/kernel.cpp api/limits.cpp api/native.cpp
   api/scratch.cpp api/sim.cpp api/status.cpp api/stream.cpp)
 target_sources(memferry PRIVATE api/batch.cpp api/file.cpp api/layout.cpp api/tensor.cpp)
+target_sources(memferry PRIVATE api/engine.cpp api/message.cpp api/team.cpp)
 add_library(memferry::memferry ALIAS memferry)
 target_include_directories(memferry PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)

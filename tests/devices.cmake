@@ -38,3 +38,5 @@ function(memferry_add_test name)
   set_tests_properties(${name}.${arg_ON} PROPERTIES ENVIRONMENT "${environment}" LABELS ${arg_ON}
     FAIL_REGULAR_EXPRESSION "Invalid (read|write)|OCLGRIND FATAL ERROR" ${arg_PROPERTIES})
 endfunction()
+
+include(${CMAKE_CURRENT_LIST_DIR}/ranks.cmake)

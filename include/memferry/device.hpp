@@ -153,7 +153,7 @@ class Device : public detail::Handle<Device, mfy_device, mfy_device_retain, mfy_
   /// queued work, though a driver may when it frees memory.
   void trim() const { detail::check(mfy_device_trim(c_handle())); }
 
-  /// Frees every Scratch of this device. Each is left ready to grow again.
+  /// Frees every Scratch of this device but the symmetric ones. Each is left ready to grow again.
   void release_scratch() const {
     static_cast<void>(limits());  // an empty handle must throw here: in C, no device means all
     detail::check(mfy_release_scratch(c_handle()));

@@ -17,8 +17,10 @@
 #include <memferry/limits.hpp>
 #include <memferry/mapping.hpp>
 #include <memferry/pin.hpp>
+#include <memferry/request.hpp>
 #include <memferry/scratch.hpp>
 #include <memferry/stream.hpp>
+#include <memferry/team.hpp>
 #include <memferry/tensor.hpp>
 #include <memferry/tensor_file.hpp>
 #include <memferry/transfer.hpp>

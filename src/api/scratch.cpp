@@ -2,16 +2,26 @@
 #include "core/scratch.hpp"
 
 #include "api/boundary.hpp"
+#include "cluster/team_scratch.hpp"
 
 using namespace mfy;
 
 namespace {
 
-static_assert(static_cast<int>(ScratchKind::device_only) == MFY_SCRATCH_DEVICE_ONLY);
+static_assert(static_cast<int>(ScratchKind::symmetric) == MFY_SCRATCH_SYMMETRIC);
 
 ScratchKind kind_of(const mfy_scratch* scratch) {
-  return enum_from_c(required(scratch, "the scratch").kind, ScratchKind::paired, ScratchKind::device_only,
+  return enum_from_c(required(scratch, "the scratch").kind, ScratchKind::paired, ScratchKind::symmetric,
                      "mfy_scratch_kind; start a scratch with one of the MFY_SCRATCH_*_INIT initialisers");
+}
+
+/// A symmetric scratch is not for several threads, since the order of its reserves matters.
+bool is_on_team(const mfy_scratch& scratch) {
+  return scratch.kind == MFY_SCRATCH_SYMMETRIC && is_team_scratch(scratch.id);
+}
+
+Held side_of(const mfy_scratch& scratch, Memory side) {
+  return is_on_team(scratch) ? team_scratch_buffer(scratch.id, side) : scratch_buffer(scratch.id, side);
 }
 
 mfy_status give_side(const mfy_scratch* scratch, Memory side, mfy_buffer* buffer) {
@@ -20,7 +30,7 @@ mfy_status give_side(const mfy_scratch* scratch, Memory side, mfy_buffer* buffer
     if (kind_of(scratch) == ScratchKind::device_only && side == Memory::pinned) {
       fail(Code::invalid_argument, "a device-only scratch has no host side; make it a paired one");
     }
-    result = to_c(scratch_buffer(scratch->id, side));
+    result = to_c(side_of(*scratch, side));
   });
 }
 
@@ -29,14 +39,16 @@ mfy_status give_side(const mfy_scratch* scratch, Memory side, mfy_buffer* buffer
 mfy_status mfy_scratch_reserve(mfy_scratch* scratch, mfy_device* device, uint64_t size) {
   return perform([&] {
     const ScratchKind kind = kind_of(scratch);
-    reserve_scratch(scratch->id, kind, device ? &from_c(device) : nullptr, size);
+    Device* const named = device ? &from_c(device) : nullptr;
+    if (is_on_team(*scratch)) return reserve_bound_scratch(scratch->id, named, size);
+    reserve_scratch(scratch->id, kind, named, size);
   });
 }
 
 mfy_status mfy_scratch_capacity(const mfy_scratch* scratch, uint64_t* capacity) {
   return answer([&] {
     kind_of(scratch);
-    required(capacity, "the capacity to fill in") = scratch_buffer(scratch->id, Memory::device).slice.size;
+    required(capacity, "the capacity to fill in") = side_of(*scratch, Memory::device).slice.size;
   });
 }
 
@@ -54,7 +66,10 @@ void mfy_scratch_release(mfy_scratch* scratch) {
     Size id = address_of(number);
     attempt([&] { release_scratch(id); });
   };
-  if (may_release()) {
+  if (is_on_team(*scratch)) {
+    end_when_safe([](void* number) { attempt([&] { unbind_scratch(address_of(number)); }); },
+                  pointer_at(std::exchange(scratch->id, 0)));
+  } else if (may_release()) {
     attempt([&] { release_scratch(scratch->id); });
   } else {
     postpone(release_number, pointer_at(std::exchange(scratch->id, 0)));

@@ -12,6 +12,7 @@ struct Buffers {
   Ref<Device> bound_to;
   Ref<Allocation> host;
   Ref<Allocation> device;
+  bool is_symmetric = false;
 
   Size capacity() const { return device ? device->size : 0; }
 };
@@ -26,8 +27,8 @@ struct Table {
 std::atomic<Size> last_id{0};
 
 Buffers allocate_buffers(Device& device, ScratchKind kind, Size bytes) {
-  Buffers fresh{Ref(device), {}, allocate(device, Memory::device, {.bytes = bytes})};
-  if (kind == ScratchKind::paired) fresh.host = allocate(device, Memory::pinned, {.bytes = bytes});
+  Buffers fresh{Ref(device), {}, allocate(device, Memory::device, {.bytes = bytes}), kind == ScratchKind::symmetric};
+  if (kind != ScratchKind::device_only) fresh.host = allocate(device, Memory::pinned, {.bytes = bytes});
   return fresh;
 }
 
@@ -35,7 +36,7 @@ Buffers allocate_buffers(Device& device, ScratchKind kind, Size bytes) {
 /// or waits, for the sake of that.
 Buffers grow(Device& device, ScratchKind kind, Size capacity, Size bytes) {
   Size room = std::min(room_in(device, Memory::device), device.description().max_buffer_bytes);
-  if (kind == ScratchKind::paired) room = std::min(room, room_in(device, Memory::pinned));
+  if (kind != ScratchKind::device_only) room = std::min(room, room_in(device, Memory::pinned));
   const Size generous = std::min(2 * capacity, std::midpoint(bytes, std::max(bytes, room)));
   Buffers fresh;
   if (generous > bytes && attempt([&] { fresh = allocate_buffers(device, kind, generous); })) return fresh;
@@ -94,7 +95,7 @@ void release_all_scratch(const Device* device) {
   const std::lock_guard lock(table.mutex);
   released.reserve(table.entries.size());
   for (auto entry = table.entries.begin(); entry != table.entries.end();) {
-    const bool goes = !device || entry->second.bound_to.get() == device;
+    const bool goes = !entry->second.is_symmetric && (!device || entry->second.bound_to.get() == device);
     if (goes) released.push_back(std::move(entry->second));
     entry = goes ? table.entries.erase(entry) : std::next(entry);
   }

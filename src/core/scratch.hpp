@@ -6,7 +6,7 @@
 namespace mfy {
 
 /// Numbered like its namesake in the C API.
-enum class ScratchKind : std::int32_t { paired = 1, device_only };
+enum class ScratchKind : std::int32_t { paired = 1, device_only, symmetric };
 
 /// `id` is the user's, zero at first, and is only touched under this module's lock. `device` may be null once bound.
 void reserve_scratch(Size& id, ScratchKind kind, Device* device, Size bytes);
@@ -15,7 +15,7 @@ void reserve_scratch(Size& id, ScratchKind kind, Device* device, Size bytes);
 Held scratch_buffer(const Size& id, Memory side);
 
 void release_scratch(Size& id);
-/// Of one device, or of all.
+/// Of one device, or of all; not the symmetric ones.
 void release_all_scratch(const Device* device);
 
 }  // namespace mfy

@@ -1,38 +1,11 @@
-// The CUDA double runs no PTX, so here is what each kernel of the conformance suite and of the examples does. The
-// bodies see only what a GPU would: the launch's shape, its parameters, and memory through device addresses.
+// The CUDA double runs no PTX, so here is what each kernel of the conformance suite and of the examples does.
 //
 // Linking this in is enough. It looks for the double when the program starts, and does nothing on a real driver.
-#include <dlfcn.h>
-
-#include <algorithm>
-#include <cstring>
-#include <type_traits>
-
-#include "cuda_double/control.hpp"
+#include "support/kernel_body.hpp"
 
 namespace {
 
-using Launch = CudaDoubleLaunch;
-using Word = std::uint32_t;
-
-template <class T>
-T value(const Launch* launch, std::size_t index) {
-  T given;
-  std::memcpy(&given, launch->params[index], sizeof given);
-  return given;
-}
-
-/// Null, with the context faulted, if the device could not reach that many elements.
-template <class T>
-T* elements(const Launch* launch, std::size_t index, std::size_t count) {
-  const auto access = std::is_const_v<T> ? CudaDoubleAccess::read : CudaDoubleAccess::write;
-  return static_cast<T*>(launch->translate(launch, value<std::uint64_t>(launch, index), count * sizeof(T), access));
-}
-
-/// The threads along an axis that pass a test of their index against `limit`.
-Word threads(const Launch* launch, int axis, Word limit = UINT32_MAX) {
-  return std::min(launch->grid[axis] * launch->block[axis], limit);
-}
+using namespace kernel_body;
 
 void add_amount(const Launch* launch, void*) {
   const Word n = threads(launch, 0, value<Word>(launch, 0));
@@ -105,18 +78,13 @@ void grey(const Launch* launch, void*) {
 }
 
 [[gnu::constructor]] void define_bodies() {
-  void* const driver = dlopen("libcuda.so.1", RTLD_LAZY);
-  if (!driver) return;
-  auto* const define =
-      reinterpret_cast<decltype(&cuda_double_define_kernel)>(dlsym(driver, "cuda_double_define_kernel"));
-  if (!define) return;
-  define("add_amount", add_amount, nullptr);
-  define("coordinates", coordinates, nullptr);
-  define("reverse_groups", reverse_groups, nullptr);
-  define("saxpy", saxpy, nullptr);
-  define("grey", grey, nullptr);
-  define("square", square, nullptr);
-  define("partial_dots", partial_dots, nullptr);
+  define("add_amount", add_amount);
+  define("coordinates", coordinates);
+  define("reverse_groups", reverse_groups);
+  define("saxpy", saxpy);
+  define("grey", grey);
+  define("square", square);
+  define("partial_dots", partial_dots);
 }
 
 }  // namespace

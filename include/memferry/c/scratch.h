@@ -7,7 +7,11 @@
 MFY_BEGIN
 
 typedef int32_t mfy_scratch_kind;
-enum { MFY_SCRATCH_PAIRED = 1 /* pinned host and device memory of one size */, MFY_SCRATCH_DEVICE_ONLY = 2 };
+enum {
+  MFY_SCRATCH_PAIRED = 1, /* pinned host and device memory of one size */
+  MFY_SCRATCH_DEVICE_ONLY = 2,
+  MFY_SCRATCH_SYMMETRIC = 3 /* pinned host and symmetric memory: see team.h. With no team, it is paired. */
+};
 
 /** Start it with an initialiser below, and do not copy it. The library keeps no pointer to it. */
 typedef struct mfy_scratch {
@@ -18,6 +22,7 @@ typedef struct mfy_scratch {
 /* clang-format off */
 #define MFY_SCRATCH_PAIRED_INIT {MFY_SCRATCH_PAIRED, 0}
 #define MFY_SCRATCH_DEVICE_ONLY_INIT {MFY_SCRATCH_DEVICE_ONLY, 0}
+#define MFY_SCRATCH_SYMMETRIC_INIT {MFY_SCRATCH_SYMMETRIC, 0}
 /* clang-format on */
 
 /** Does nothing if `size` fits, and otherwise grows without keeping the contents. Queued work and buffers taken earlier
@@ -31,9 +36,10 @@ MFY_API mfy_status mfy_scratch_capacity(const mfy_scratch* scratch, uint64_t* ca
 MFY_API mfy_status mfy_scratch_host(const mfy_scratch* scratch, mfy_buffer* buffer);
 MFY_API mfy_status mfy_scratch_device(const mfy_scratch* scratch, mfy_buffer* buffer);
 
-/** Frees one scratch. These two can be repeated, and leave each scratch unbound and ready to grow again. */
+/** Frees one scratch. These two can be repeated, and leave each scratch unbound and ready to grow again. The
+ *  storage of a team's scratch stays until the team releases it. */
 MFY_API void mfy_scratch_release(mfy_scratch* scratch);
-/** Frees every scratch of a device, or of all devices if it is null. */
+/** Frees every scratch of a device, or of all devices if it is null. It leaves symmetric ones alone. */
 MFY_API mfy_status mfy_release_scratch(mfy_device* device);
 
 MFY_END

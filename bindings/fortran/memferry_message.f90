@@ -1,0 +1,260 @@
+!> Buffers between the ranks of a team. An operation begins after the work queued so far on its stream, and a send
+!> finishes only once its receive has been started.
+module memferry_message
+  use, intrinsic :: iso_c_binding
+  use memferry_handle
+  use memferry_status
+  implicit none
+  private
+  public :: mfy_send, mfy_receive, mfy_exchange, mfy_all_reduce
+  public :: mfy_start_send, mfy_start_receive, mfy_start_all_reduce, mfy_request_ready, mfy_request_wait
+
+  !> In place of a rank, as at the edge of a domain: nothing is sent or received.
+  integer(c_int), parameter, public :: mfy_no_rank = ibset(0_c_int, 31)
+  integer(c_int), parameter, public :: &
+    mfy_reduction_sum = 0, mfy_reduction_product = 1, mfy_reduction_minimum = 2, mfy_reduction_maximum = 3
+
+  type, bind(c), public :: mfy_dtype
+    integer(c_int8_t) :: code, bits
+    integer(c_int16_t) :: lanes = 1
+  end type
+  !> The complex types are named for the bits of both parts.
+  type(mfy_dtype), parameter, public :: &
+    mfy_int8 = mfy_dtype(0, 8), mfy_int16 = mfy_dtype(0, 16), mfy_int32 = mfy_dtype(0, 32), &
+    mfy_int64 = mfy_dtype(0, 64), mfy_float32 = mfy_dtype(2, 32), mfy_float64 = mfy_dtype(2, 64), &
+    mfy_complex64 = mfy_dtype(5, 64), mfy_complex128 = mfy_dtype(5, ibset(0_c_int8_t, 7))
+
+  type, bind(c) :: message_options
+    integer(c_int64_t) :: struct_size = 0
+    integer(c_int) :: tag = 0, route = 0
+  end type
+
+  interface
+    integer(c_int) function c_send(team, stream, source, to, options, transfer) bind(c, name="mfy_send")
+      import
+      type(c_ptr), value :: team, stream, transfer
+      type(c_buffer), value :: source
+      integer(c_int), value :: to
+      type(message_options), intent(in) :: options
+    end function
+    integer(c_int) function c_receive(team, stream, destination, from, options, transfer) bind(c, name="mfy_receive")
+      import
+      type(c_ptr), value :: team, stream, transfer
+      type(c_buffer), value :: destination
+      integer(c_int), value :: from
+      type(message_options), intent(in) :: options
+    end function
+    integer(c_int) function c_exchange(team, stream, source, to, destination, from, options, transfer) &
+      bind(c, name="mfy_exchange")
+      import
+      type(c_ptr), value :: team, stream, transfer
+      type(c_buffer), value :: source, destination
+      integer(c_int), value :: to, from
+      type(message_options), intent(in) :: options
+    end function
+    integer(c_int) function c_all_reduce(team, stream, values, dtype, reduction, options, transfer) &
+      bind(c, name="mfy_all_reduce")
+      import
+      type(c_ptr), value :: team, stream, options, transfer
+      type(c_buffer), value :: values
+      type(mfy_dtype), value :: dtype
+      integer(c_int), value :: reduction
+    end function
+    integer(c_int) function c_start_send(team, stream, source, to, options, request) bind(c, name="mfy_start_send")
+      import
+      type(c_ptr), value :: team, stream
+      type(c_buffer), value :: source
+      integer(c_int), value :: to
+      type(message_options), intent(in) :: options
+      type(c_ptr), intent(inout) :: request
+    end function
+    integer(c_int) function c_start_receive(team, stream, destination, from, options, request) &
+      bind(c, name="mfy_start_receive")
+      import
+      type(c_ptr), value :: team, stream
+      type(c_buffer), value :: destination
+      integer(c_int), value :: from
+      type(message_options), intent(in) :: options
+      type(c_ptr), intent(inout) :: request
+    end function
+    integer(c_int) function c_start_all_reduce(team, stream, values, dtype, reduction, options, request) &
+      bind(c, name="mfy_start_all_reduce")
+      import
+      type(c_ptr), value :: team, stream, options
+      type(c_buffer), value :: values
+      type(mfy_dtype), value :: dtype
+      integer(c_int), value :: reduction
+      type(c_ptr), intent(inout) :: request
+    end function
+    integer(c_int) function c_request_ready(request, ready) bind(c, name="mfy_request_ready")
+      import
+      type(c_ptr), value :: request
+      logical(c_bool), intent(inout) :: ready
+    end function
+    integer(c_int) function c_request_wait(request, transfer) bind(c, name="mfy_request_wait")
+      import
+      type(c_ptr), value :: request, transfer
+    end function
+  end interface
+
+contains
+
+  !> Returns when the source may be changed.
+  subroutine mfy_send(team, stream, source, to, tag, stat, errmsg)
+    type(mfy_team), intent(in) :: team
+    type(mfy_stream), intent(in) :: stream
+    type(mfy_buffer), intent(in) :: source
+    integer(c_int), intent(in) :: to
+    integer(c_int), intent(in), optional :: tag
+    integer(c_int), intent(out), optional :: stat
+    character(*), intent(inout), optional :: errmsg
+    integer(c_int) :: status
+    status = check_lent(source)
+    if (status == mfy_ok) then
+      status = c_send(team%c_handle, stream%c_handle, source%c_handle, to, tagged(tag), c_null_ptr)
+    end if
+    call report(status, stat, errmsg)
+  end subroutine
+
+  !> Returns when the data is there.
+  subroutine mfy_receive(team, stream, destination, from, tag, stat, errmsg)
+    type(mfy_team), intent(in) :: team
+    type(mfy_stream), intent(in) :: stream
+    type(mfy_buffer), intent(in) :: destination
+    integer(c_int), intent(in) :: from
+    integer(c_int), intent(in), optional :: tag
+    integer(c_int), intent(out), optional :: stat
+    character(*), intent(inout), optional :: errmsg
+    integer(c_int) :: status
+    status = check_lent(destination)
+    if (status == mfy_ok) then
+      status = c_receive(team%c_handle, stream%c_handle, destination%c_handle, from, tagged(tag), c_null_ptr)
+    end if
+    call report(status, stat, errmsg)
+  end subroutine
+
+  !> Both at once, so that neighbours cannot deadlock.
+  subroutine mfy_exchange(team, stream, source, to, destination, from, tag, stat, errmsg)
+    type(mfy_team), intent(in) :: team
+    type(mfy_stream), intent(in) :: stream
+    type(mfy_buffer), intent(in) :: source, destination
+    integer(c_int), intent(in) :: to, from
+    integer(c_int), intent(in), optional :: tag
+    integer(c_int), intent(out), optional :: stat
+    character(*), intent(inout), optional :: errmsg
+    integer(c_int) :: status
+    status = check_lent(source, destination)
+    if (status == mfy_ok) then
+      status = c_exchange(team%c_handle, stream%c_handle, source%c_handle, to, destination%c_handle, from, &
+                          tagged(tag), c_null_ptr)
+    end if
+    call report(status, stat, errmsg)
+  end subroutine
+
+  !> Collective, in place. Returns when the result is there.
+  subroutine mfy_all_reduce(team, stream, values, dtype, reduction, stat, errmsg)
+    type(mfy_team), intent(in) :: team
+    type(mfy_stream), intent(in) :: stream
+    type(mfy_buffer), intent(in) :: values
+    type(mfy_dtype), intent(in) :: dtype
+    integer(c_int), intent(in) :: reduction
+    integer(c_int), intent(out), optional :: stat
+    character(*), intent(inout), optional :: errmsg
+    integer(c_int) :: status
+    status = c_all_reduce(team%c_handle, stream%c_handle, for_all_ranks(values), dtype, reduction, c_null_ptr, &
+                          c_null_ptr)
+    if (check_lent(values) /= mfy_ok) status = mfy_error_not_found
+    call report(status, stat, errmsg)
+  end subroutine
+
+  !> mfy_send without waiting, not even for the stream.
+  subroutine mfy_start_send(team, stream, source, to, request, tag, stat, errmsg)
+    type(mfy_team), intent(in) :: team
+    type(mfy_stream), intent(in) :: stream
+    type(mfy_buffer), intent(in) :: source
+    integer(c_int), intent(in) :: to
+    type(mfy_request), intent(inout) :: request
+    integer(c_int), intent(in), optional :: tag
+    integer(c_int), intent(out), optional :: stat
+    character(*), intent(inout), optional :: errmsg
+    type(c_ptr) :: made
+    integer(c_int) :: status
+    status = check_lent(source)
+    if (status == mfy_ok) then
+      status = c_start_send(team%c_handle, stream%c_handle, source%c_handle, to, tagged(tag), made)
+    end if
+    call report(status, stat, errmsg)
+    if (status == mfy_ok) call replace(request, made)
+  end subroutine
+
+  !> mfy_receive without waiting.
+  subroutine mfy_start_receive(team, stream, destination, from, request, tag, stat, errmsg)
+    type(mfy_team), intent(in) :: team
+    type(mfy_stream), intent(in) :: stream
+    type(mfy_buffer), intent(in) :: destination
+    integer(c_int), intent(in) :: from
+    type(mfy_request), intent(inout) :: request
+    integer(c_int), intent(in), optional :: tag
+    integer(c_int), intent(out), optional :: stat
+    character(*), intent(inout), optional :: errmsg
+    type(c_ptr) :: made
+    integer(c_int) :: status
+    status = check_lent(destination)
+    if (status == mfy_ok) then
+      status = c_start_receive(team%c_handle, stream%c_handle, destination%c_handle, from, tagged(tag), made)
+    end if
+    call report(status, stat, errmsg)
+    if (status == mfy_ok) call replace(request, made)
+  end subroutine
+
+  !> mfy_all_reduce without waiting. A bad argument is reported by the request, on every rank.
+  subroutine mfy_start_all_reduce(team, stream, values, dtype, reduction, request, stat, errmsg)
+    type(mfy_team), intent(in) :: team
+    type(mfy_stream), intent(in) :: stream
+    type(mfy_buffer), intent(in) :: values
+    type(mfy_dtype), intent(in) :: dtype
+    integer(c_int), intent(in) :: reduction
+    type(mfy_request), intent(inout) :: request
+    integer(c_int), intent(out), optional :: stat
+    character(*), intent(inout), optional :: errmsg
+    type(c_ptr) :: made
+    integer(c_int) :: status
+    status = c_start_all_reduce(team%c_handle, stream%c_handle, for_all_ranks(values), dtype, reduction, c_null_ptr, &
+                                made)
+    call report(status, stat, errmsg)
+    if (status == mfy_ok) call replace(request, made)
+  end subroutine
+
+  !> Advances all the team's operations, without waiting.
+  subroutine mfy_request_ready(request, ready, stat, errmsg)
+    type(mfy_request), intent(in) :: request
+    logical, intent(out) :: ready
+    integer(c_int), intent(out), optional :: stat
+    character(*), intent(inout), optional :: errmsg
+    logical(c_bool) :: answer
+    answer = .false.
+    call report(c_request_ready(request%c_handle, answer), stat, errmsg)
+    ready = answer
+  end subroutine
+
+  !> It can be repeated, so the request is still to be released.
+  subroutine mfy_request_wait(request, stat, errmsg)
+    type(mfy_request), intent(in) :: request
+    integer(c_int), intent(out), optional :: stat
+    character(*), intent(inout), optional :: errmsg
+    call report(c_request_wait(request%c_handle, c_null_ptr), stat, errmsg)
+  end subroutine
+
+  type(message_options) function tagged(tag) result(options)
+    integer(c_int), intent(in), optional :: tag
+    options%struct_size = c_sizeof(options)
+    if (present(tag)) options%tag = tag
+  end function
+
+  subroutine replace(request, made)
+    type(mfy_request), intent(inout) :: request
+    type(c_ptr), intent(in) :: made
+    call mfy_release(request)
+    request%c_handle = made
+  end subroutine
+end module memferry_message

@@ -1,0 +1,84 @@
+!> Status codes, and how they reach `stat` and `errmsg`.
+module memferry_status
+  use, intrinsic :: iso_c_binding
+  implicit none
+  private
+  public :: c_string, fail, from_c_string, report
+
+  integer(c_int), parameter, public :: &
+    mfy_ok = 0, mfy_error_invalid_argument = 1, mfy_error_out_of_range = 2, mfy_error_size_mismatch = 3, &
+    mfy_error_overlap = 4, mfy_error_read_only = 5, mfy_error_busy = 6, mfy_error_out_of_memory = 7, &
+    mfy_error_over_budget = 8, mfy_error_import_refused = 9, mfy_error_not_found = 10, mfy_error_unsupported = 11, &
+    mfy_error_io = 12, mfy_error_bad_format = 13, mfy_error_driver = 14, mfy_error_misuse = 15, mfy_error_forked = 16
+
+  interface
+    type(c_ptr) function c_last_error() bind(c, name="mfy_last_error")
+      import
+    end function
+    type(c_ptr) function c_status_name(status) bind(c, name="mfy_status_name")
+      import
+      integer(c_int), value :: status
+    end function
+    integer(c_int) function c_fail(status, message) bind(c, name="mfy_fail")
+      import
+      integer(c_int), value :: status
+      character(kind=c_char), intent(in) :: message(*)
+    end function
+    integer(c_size_t) function c_length(text) bind(c, name="strlen")
+      import
+      type(c_ptr), value :: text
+    end function
+  end interface
+
+contains
+
+  !> Without its trailing blanks.
+  pure function c_string(text)
+    character(*), intent(in) :: text
+    character(len_trim(text) + 1, kind=c_char) :: c_string
+    c_string = trim(text)//c_null_char
+  end function
+
+  !> Cuts or pads the C string to fit.
+  subroutine from_c_string(address, text)
+    type(c_ptr), intent(in) :: address
+    character(*), intent(out) :: text
+    character(kind=c_char), pointer :: letters(:)
+    integer :: i
+    call c_f_pointer(address, letters, [c_length(address)])
+    text = ""
+    do i = 1, min(len(text), size(letters))
+      text(i:i) = letters(i)
+    end do
+  end subroutine
+
+  !> Makes `message` this thread's last error, and returns `status`.
+  integer(c_int) function fail(status, message)
+    integer(c_int), intent(in) :: status
+    character(*), intent(in) :: message
+    fail = c_fail(status, c_string(message))
+  end function
+
+  !> As in `allocate`: `errmsg` changes only on an error, and an error with no `stat` ends the program.
+  subroutine report(status, stat, errmsg)
+    integer(c_int), intent(in) :: status
+    integer(c_int), intent(out), optional :: stat
+    character(*), intent(inout), optional :: errmsg
+    if (present(stat)) stat = status
+    if (status == mfy_ok) return
+    if (.not. present(stat)) call stop_with(status, c_length(c_last_error()))
+    if (present(errmsg)) call from_c_string(c_last_error(), errmsg)
+  end subroutine
+
+  subroutine stop_with(status, length)
+    integer(c_int), intent(in) :: status
+    integer(c_size_t), intent(in) :: length
+    character(32) :: name
+    character(length) :: cause
+    character(:), allocatable :: message
+    call from_c_string(c_status_name(status), name)
+    call from_c_string(c_last_error(), cause)
+    message = "memferry: "//trim(name)//": "//cause
+    error stop message
+  end subroutine
+end module memferry_status

@@ -1,0 +1,67 @@
+/* Buffers between the ranks of a team: directly where the engine can address the memory, else in pieces through pinned
+ * staging, with the copies and the messages overlapped.
+ *
+ * An operation begins after the work queued so far on its stream. Later work does not wait for it, and must leave its
+ * bytes alone until it has finished. Operations advance only inside calls on their team or its requests. */
+#ifndef MEMFERRY_C_MESSAGE_H
+#define MEMFERRY_C_MESSAGE_H
+
+#include <memferry/c/copy.h>
+#include <memferry/c/team.h>
+
+MFY_BEGIN
+
+typedef struct mfy_request mfy_request;
+
+/** In place of a rank, as at the edge of a domain: nothing is sent or received. */
+#define MFY_NO_RANK INT32_MIN
+#define MFY_MAX_TAG 32767
+
+typedef struct mfy_message_options {
+  uint64_t struct_size;
+  int32_t tag;     /* 0 to MFY_MAX_TAG; an all-reduce has none */
+  mfy_route route; /* forces MFY_ROUTE_DIRECT or MFY_ROUTE_STAGED on this rank, or fails with MFY_ERROR_UNSUPPORTED */
+} mfy_message_options;
+
+/* Sends with one destination and tag meet receives in the order that both were started. A send finishes only once its
+ * receive has been started. If their sizes differ, both fail with MFY_ERROR_SIZE_MISMATCH and no byte is written.
+ * `transfer` may be null. */
+
+/** Returns when the source may be changed. */
+MFY_API mfy_status mfy_send(mfy_team* team, mfy_stream* stream, mfy_buffer source, int32_t to,
+                            const mfy_message_options* options, mfy_transfer* transfer);
+/** Returns when the data is there. */
+MFY_API mfy_status mfy_receive(mfy_team* team, mfy_stream* stream, mfy_buffer destination, int32_t from,
+                               const mfy_message_options* options, mfy_transfer* transfer);
+/** Both at once, so that neighbours cannot deadlock. `transfer` is that of the receive. */
+MFY_API mfy_status mfy_exchange(mfy_team* team, mfy_stream* stream, mfy_buffer source, int32_t to,
+                                mfy_buffer destination, int32_t from, const mfy_message_options* options,
+                                mfy_transfer* transfer);
+/** Collective, in place. Takes integers of 8 to 64 bits, float32 and float64, and for a sum or a product complex64 and
+ *  complex128. Returns when the result is there. */
+MFY_API mfy_status mfy_all_reduce(mfy_team* team, mfy_stream* stream, mfy_buffer values, mfy_dtype dtype,
+                                  mfy_reduction reduction, const mfy_message_options* options, mfy_transfer* transfer);
+
+/* The same without waiting, not even for the stream. Until it finishes, the operation has a reference to its buffer. */
+
+MFY_API mfy_status mfy_start_send(mfy_team* team, mfy_stream* stream, mfy_buffer source, int32_t to,
+                                  const mfy_message_options* options, mfy_request** request);
+MFY_API mfy_status mfy_start_receive(mfy_team* team, mfy_stream* stream, mfy_buffer destination, int32_t from,
+                                     const mfy_message_options* options, mfy_request** request);
+/** A bad argument is reported by the request, on every rank. */
+MFY_API mfy_status mfy_start_all_reduce(mfy_team* team, mfy_stream* stream, mfy_buffer values, mfy_dtype dtype,
+                                        mfy_reduction reduction, const mfy_message_options* options,
+                                        mfy_request** request);
+
+/** Each of these two advances all the team's operations, reports this one's failure, and can be repeated. */
+MFY_API mfy_status mfy_request_ready(mfy_request* request, bool* ready);
+MFY_API mfy_status mfy_request_wait(mfy_request* request, mfy_transfer* transfer);
+
+MFY_API void mfy_request_retain(mfy_request* request);
+/** An unfinished operation goes on, and its failure is not reported. The last release waits for it only if its buffer
+ *  is one whose own last release would wait. */
+MFY_API void mfy_request_release(mfy_request* request);
+
+MFY_END
+
+#endif

@@ -1,0 +1,25 @@
+// Sends and receives. The two ends first tell each other their sizes, so that a mismatch is an error at both and writes
+// nothing. These notes cross on the way and the sender's carries a small message with it, so they add no round trip.
+#pragma once
+
+#include "cluster/team.hpp"
+
+namespace mfy {
+
+/// Numbered like its namesake in the C API.
+inline constexpr int no_rank = std::numeric_limits<int>::min();
+
+struct Envelope {
+  int peer = no_rank;
+  int tag = 0;
+  Route forced = Route::none;
+};
+
+/// Each checks its arguments, and gives an operation for Team::start_message.
+std::shared_ptr<TeamOperation> make_send(Team& team, Stream& stream, Slice source, Envelope envelope);
+std::shared_ptr<TeamOperation> make_receive(Team& team, Stream& stream, Slice destination, Envelope envelope);
+
+/// Fails if the team's engine has no messages.
+void check_has_messages(const Team& team);
+
+}  // namespace mfy

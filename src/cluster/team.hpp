@@ -1,0 +1,83 @@
+// A team: its engine, and the operations that are under way on it.
+//
+// Its mutex comes before all the locks of the core. No owner is called under it, and no stream of the user's is waited
+// for. The mutex of its heap is never held with any other.
+#pragma once
+
+#include <deque>
+
+#include "cluster/agreement.hpp"
+#include "cluster/heap.hpp"
+#include "cluster/operation.hpp"
+#include "core/stream.hpp"
+
+namespace mfy {
+
+class Team : public Counted<Team> {
+ public:
+  static constexpr int tag_count = 32768;
+
+  /// Collective. With no device, the default one for this rank.
+  static Ref<Team> create(std::unique_ptr<Engine> engine, Device* device);
+  ~Team();
+  /// Collective.
+  void close();
+
+  Device& device() const { return *device_; }
+  const EngineFacts& facts() const { return engine_->facts; }
+  Heap& heap() { return heap_; }
+
+  /// Fails if the team is closed or broken, or its engine has been finalised.
+  void check();
+
+  /// Messages advance side by side.
+  void start_message(const std::shared_ptr<TeamOperation>& message);
+  /// Collectives advance one after another, so that the engine sees them in one order on all ranks.
+  void start_collective(const std::shared_ptr<TeamOperation>& collective);
+  /// Each of these advances all operations. Neither reports the failure of this one.
+  bool has_finished(const TeamOperation& operation);
+  void wait(const TeamOperation& operation);
+
+  /// Collective. Messages go on meanwhile, since another rank may need one of them to get here.
+  Verdict agree(Vote vote);
+
+  template <class Use>
+  auto with_engine(Use&& use) {
+    const std::lock_guard lock(mutex_);
+    return use(*engine_);
+  }
+
+  // For operations, under the lock.
+
+  Engine& engine() { return *engine_; }
+  /// Staging has streams of its own, so that it never queues behind the user's later work.
+  Stream& staging_stream(bool outbound);
+  /// A number below tag_count that no other unfinished receive has.
+  int take_lane();
+  void return_lane(int lane) { free_lanes_.push_back(lane); }
+
+ private:
+  using Operations = std::vector<std::shared_ptr<TeamOperation>>;
+
+  Team(std::unique_ptr<Engine> engine, Ref<Device> device);
+  void check_locked();
+  template <class Step>
+  void guarding_engine(Step&& step);
+  void advance();
+  Operations unfinished_operations();
+
+  const Ref<Device> device_;
+  const std::unique_ptr<Engine> engine_;
+  Heap heap_;
+
+  std::mutex mutex_;  // guards the engine and all below
+  bool closed_ = false;
+  std::optional<Failure> breakage_;
+  Operations messages_;
+  std::deque<std::shared_ptr<TeamOperation>> collectives_;
+  std::array<Ref<Stream>, 2> staging_streams_;
+  std::vector<int> free_lanes_;
+  int lanes_made_ = 0;
+};
+
+}  // namespace mfy

@@ -1,0 +1,130 @@
+// The MPI adapter, and the ranks that MPI gives the other tests.
+#include <memferry/interop/mpi.hpp>
+
+#include "ranks.hpp"
+
+extern "C" mfy_status sum_of_ranks_in_c(int* sum);
+
+void on_ranks(const std::function<void(const Rank&)>& body) {
+  const Rank self(mf::mpi::team(MPI_COMM_WORLD));
+  body(self);
+  self.team.close();
+}
+
+namespace {
+
+TEST(Mpi, PutGetAndAccumulateTakeASymmetricBuffer) {
+  on_ranks([](const Rank& self) {
+    const mf::Buffer<int> values = self.team.allocate<int>(3);
+    self.stream.copy(self.holding(std::vector{self.rank + 10, 0, 0}), values);
+    self.stream.sync();
+    const mf::mpi::Window first = mf::mpi::window(self.team, values, self.next());
+    const mf::mpi::Window second = mf::mpi::window(self.team, values.slice(1, 1), self.next());
+    const mf::mpi::Window third = mf::mpi::window(self.team, values.last(1), 0);
+    int got = 0;
+    const int one = 1;
+    MPI_Win_fence(0, first.handle);
+    MPI_Get(&got, 1, MPI_INT, self.next(), first.displacement, 1, MPI_INT, first.handle);
+    MPI_Put(self.team.address(values), 1, MPI_INT, self.next(), second.displacement, 1, MPI_INT, second.handle);
+    MPI_Accumulate(&one, 1, MPI_INT, 0, third.displacement, 1, MPI_INT, MPI_SUM, third.handle);
+    MPI_Win_fence(MPI_MODE_NOSUCCEED, first.handle);
+    EXPECT_EQ(got, self.next() + 10);
+    EXPECT_EQ(download(self.stream, values),
+              (std::vector{self.rank + 10, self.previous() + 10, self.rank == 0 ? self.size : 0}));
+    MPI_Allreduce(MPI_IN_PLACE, self.team.address(values), 1, MPI_INT, MPI_MIN, MPI_COMM_WORLD);
+    EXPECT_EQ(download(self.stream, values)[0], 10);
+    EXPECT_FAILS(out_of_range, mf::mpi::window(self.team, values, self.size));
+    const mf::Team alone = mf::Team::alone(self.device);
+    EXPECT_FAILS(invalid_argument, mf::mpi::window(alone, alone.allocate<int>(1), 0), "not on MPI");
+  });
+}
+
+TEST(Mpi, PrivateAllocationsDoNotMoveSymmetricOnes) {
+  on_ranks([](const Rank& self) {
+    const auto own = self.device.allocate<Byte>(self.rank == 1 ? 3 * mib : 0, mf::Memory::pinned);
+    mf::Buffer<Byte> a = self.team.allocate<Byte>(mib);
+    mf::Buffer<Byte> b = self.team.allocate<Byte>(100);
+    self.team.free(a);
+    self.team.free(b);
+    const mf::Buffer<Byte> c = self.team.allocate<Byte>(64 * kib);
+    const Bytes bytes = Rank::bytes_of(self.rank, c.size());
+    const mf::mpi::Window there = mf::mpi::window(self.team, c, self.next());
+    MPI_Win_fence(0, there.handle);
+    MPI_Put(bytes.data(), 64 * kib, MPI_BYTE, self.next(), there.displacement, 64 * kib, MPI_BYTE, there.handle);
+    MPI_Win_fence(MPI_MODE_NOSUCCEED, there.handle);
+    EXPECT_TRUE(same_bytes(c.span(), Rank::bytes_of(self.previous(), c.size())));
+  });
+}
+
+TEST(Mpi, ATeamOnPartOfTheRanksCountsItsOwnAndLeavesTheUsersMessagesAlone) {
+  int rank = 0;
+  MPI_Comm half = MPI_COMM_NULL;
+  MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+  MPI_Comm_split(MPI_COMM_WORLD, rank % 2, rank, &half);
+  const Rank self(mf::mpi::team(half, mf::mpi::open_device(MPI_COMM_WORLD, "sim")));
+  EXPECT_EQ(self.rank, rank / 2);
+  EXPECT_EQ(self.device.info().name, rank % 2 == 0 ? "sim:0" : "sim:1");
+  int own = 0;
+  MPI_Request wildcard = MPI_REQUEST_NULL;
+  MPI_Irecv(&own, 1, MPI_INT, MPI_ANY_SOURCE, MPI_ANY_TAG, half, &wildcard);
+  const mf::Buffer<int> in = self.team.allocate<int>(1);
+  self.team.exchange(self.stream, self.holding(std::vector{self.rank}), self.next(), in, self.previous());
+  EXPECT_EQ(in.span()[0], self.previous());
+  MPI_Send(&rank, 1, MPI_INT, self.rank, 0, half);
+  MPI_Wait(&wildcard, MPI_STATUS_IGNORE);
+  EXPECT_EQ(own, rank);
+  MPI_Comm_free(&half);
+  EXPECT_FAILS(invalid_argument, mf::mpi::team(half), "null");
+}
+
+TEST(Mpi, EveryWidthOfIntegerAndComplexNumberIsReduced) {
+  on_ranks([](const Rank& self) {
+    const auto sum_of = [&](auto own) {
+      const auto values = self.holding(std::vector{own, own});
+      self.team.all_reduce(self.stream, values);
+      return download(self.stream, values)[1];
+    };
+    EXPECT_EQ(sum_of(std::int8_t{-3}), -3 * self.size);
+    EXPECT_EQ(sum_of(std::uint8_t{30}), 30 * self.size);
+    EXPECT_EQ(sum_of(std::int16_t{-300}), -300 * self.size);
+    EXPECT_EQ(sum_of(std::uint16_t{255}), 255 * self.size);
+    EXPECT_EQ(sum_of(std::uint64_t{UINT32_MAX}), std::uint64_t{UINT32_MAX} * static_cast<unsigned>(self.size));
+    EXPECT_EQ(sum_of(std::complex<float>(1, 2)), std::complex<float>(1, 2) * static_cast<float>(self.size));
+  });
+}
+
+TEST(Mpi, TheAdapterWorksFromC) {
+  int size = 0;
+  int sum = 0;
+  MPI_Comm_size(MPI_COMM_WORLD, &size);
+  EXPECT_EQ(sum_of_ranks_in_c(&sum), MFY_OK) << mfy_last_error();
+  EXPECT_EQ(sum, size * (size - 1) / 2);
+}
+
+class Lifetime : public testing::Environment {
+  void SetUp() override {
+    EXPECT_FAILS(misuse, mf::mpi::team(MPI_COMM_WORLD), "MPI_Init");
+    MPI_Init(nullptr, nullptr);
+  }
+  void TearDown() override {
+    const Rank self(mf::mpi::team(MPI_COMM_WORLD));
+    mf::Buffer<int> symmetric = self.team.allocate<int>(1);
+    mf::Scratch scratch(self.team);
+    scratch.reserve(8);
+    MPI_Finalize();
+    EXPECT_FAILS(misuse, self.team.allocate<int>(1), "MPI", "finalised");
+    EXPECT_FAILS(misuse, self.team.free(symmetric), "finalised");
+    EXPECT_FAILS(misuse, scratch.device<int>(), "finalised");
+    EXPECT_FAILS(misuse, self.team.send(self.stream, self.device.allocate<int>(1), 0), "finalised");
+    EXPECT_FAILS(misuse, self.team.close(), "finalised");
+    EXPECT_FAILS(misuse, mf::mpi::team(MPI_COMM_WORLD), "finalised");
+  }
+};
+
+}  // namespace
+
+int main(int count, char** arguments) {
+  testing::InitGoogleTest(&count, arguments);
+  testing::AddGlobalTestEnvironment(new Lifetime);
+  return RUN_ALL_TESTS();
+}

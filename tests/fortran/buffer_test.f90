@@ -1,0 +1,251 @@
+!> Everything in the Fortran module that needs neither a mapped array nor MPI, on the default device.
+module buffer_test_kernels
+  use checks
+  implicit none
+
+  ! The CUDA double reads only the outline of PTX, and has a body for this name.
+  character(*), parameter :: &
+    opencl = "__kernel void add_amount(uint n, __global const uint* in, __global uint* out, uint amount) {"// &
+             "  out[get_global_id(0)] = in[get_global_id(0)] + amount; }", &
+    ptx = ".version 7.0"//achar(10)//".target sm_50"//achar(10)//".address_size 64"//achar(10)// &
+          ".visible .entry add_amount(.param .u32 n, .param .u64 in, .param .u64 out, .param .u32 amount) { ret; }"
+
+contains
+
+  integer(c_int) function add_amount_on_host(grid, arguments, data) result(status) bind(c)
+    type(mfy_grid), intent(in) :: grid
+    type(mfy_host_argument), intent(in) :: arguments(*)
+    type(c_ptr), value :: data
+    integer(c_int), pointer :: from(:), to(:), amount
+    call c_f_pointer(arguments(2)%data, from, [grid%size(1)])
+    call c_f_pointer(arguments(3)%data, to, [grid%size(1)])
+    call c_f_pointer(arguments(4)%data, amount)
+    to = from + amount
+    status = merge(mfy_error_misuse, mfy_ok, c_associated(data))
+  end function
+end module buffer_test_kernels
+
+program buffer_test
+  use buffer_test_kernels
+  implicit none
+  integer :: backend
+
+  call mfy_device_open(device)
+  call mfy_device_get_info(device, backend=backend)
+  call mfy_stream_create(device, stream)
+  call devices_are_opened_by_name()
+  call buffers_are_filled_sliced_and_copied()
+  call sizes_have_64_bits()
+  call blocks_are_copied_by_index()
+  call pinned_memory_is_copied_on_other_streams()
+  call scratch_grows_and_is_released()
+  call kernels_take_buffers_and_values()
+  if (backend == mfy_backend_opencl .or. backend == mfy_backend_cuda) call native_handles_go_out_and_come_back()
+  call a_team_of_one_needs_no_engine()
+  call finish()
+
+contains
+
+  subroutine devices_are_opened_by_name()
+    type(mfy_device) :: other
+    character(20) :: name, model
+    integer(int64) :: memory_bytes, alignment
+    name = "sim:1"
+    call mfy_device_open(other, name)
+    call mfy_device_open(other, "abacus", stat, errmsg)
+    call expect_error(mfy_error_not_found, "abacus", "an unknown device is not opened")
+    call mfy_device_get_info(other, name=name, model=model, memory_bytes=memory_bytes, alignment=alignment)
+    call expect(name == "sim:1" .and. model(1:9) == "simulated", "a failed call leaves its handle alone")
+    call expect(memory_bytes == 2_int64**33 .and. alignment == 256, "the description is read")
+    call mfy_release(other)
+    call mfy_release(other)
+  end subroutine
+
+  subroutine buffers_are_filled_sliced_and_copied()
+    type(mfy_buffer) :: a, b, part
+    call mfy_allocate(device, 6_int64, 4_int64, a)
+    call mfy_allocate(device, 1_int64, 4_int64, b)
+    call mfy_allocate(device, 2_int64, 4_int64, b)
+    call mfy_fill(stream, a, [1, 2])
+    call mfy_upload(stream, [8, 9], b)
+    call mfy_buffer_slice(a, 4_int64, 8_int64, part)
+    call mfy_copy(stream, b, part)
+    call mfy_release(part)
+    call expect(all(words_in(a) == [1, 8, 9, 2, 1, 2]), "a copy reaches a slice")
+    call mfy_buffer_slice(a, -4_int64, 8_int64, part, stat, errmsg)
+    call expect_error(mfy_error_out_of_range, "outside", "a slice stays inside")
+    call mfy_allocate(device, -1_int64, 1_int64, b, stat=stat, errmsg=errmsg)
+    call expect_error(mfy_error_invalid_argument, "negative", "a count is not negative")
+    call mfy_release(a)
+    call mfy_release(b)
+  end subroutine
+
+  subroutine sizes_have_64_bits()
+    integer(int8), allocatable, target :: large(:)
+    type(mfy_device) :: host
+    type(mfy_buffer) :: buffer
+    call mfy_device_set_limits(device, device_bytes=0_int64)
+    call mfy_allocate(device, 1_int64, 1_int64, buffer, stat=stat, errmsg=errmsg)
+    call expect_error(mfy_error_over_budget, "", "a limit of zero holds")
+    call mfy_device_set_limits(device, device_bytes=mfy_unlimited)
+    call mfy_allocate(device, 2_int64**40, 8_int64, buffer, stat=stat, errmsg=errmsg)
+    call expect_error(mfy_error_out_of_memory, "8796093022208", "a count has 64 bits")
+    call mfy_device_trim(device)
+    ! The host shares the array, so none of its pages is ever touched.
+    allocate (large(2_int64**32 + 5))
+    call mfy_device_open(host, "host")
+    call mfy_map_array(host, large)
+    call mfy_find_array(host, large(3:), buffer)
+    call expect(mfy_buffer_size(buffer) == 2_int64**32 + 3, "an array's size has 64 bits")
+    call mfy_unmap_array(host, large)
+    call mfy_release(host)
+  end subroutine
+
+  subroutine blocks_are_copied_by_index()
+    type(mfy_buffer) :: a, b
+    call mfy_allocate(device, 4_int64, 4_int64, a)
+    call mfy_allocate(device, 4_int64, 4_int64, b)
+    call mfy_upload(stream, [10, 20, 30, 40], a)
+    call mfy_fill(stream, b, 0)
+    call mfy_copy_blocks(stream, a, b, 4_int64, source_indices=[4_int64, 1_int64])
+    call mfy_copy_blocks(stream, a, b, 4_int64, [2_int64], [4_int64])
+    call expect(all(words_in(b) == [40, 10, 0, 20]), "indices count from 1")
+    call mfy_copy_blocks(stream, a, b, 4_int64, destination_indices=[0_int64], stat=stat, errmsg=errmsg)
+    call expect_error(mfy_error_out_of_range, "from 1", "index 0 is refused")
+    call mfy_copy_blocks(stream, a, b, 4_int64, [1_int64], [1_int64, 2_int64], stat, errmsg)
+    call expect_error(mfy_error_size_mismatch, "length", "the lists have one length")
+    call mfy_release(a)
+    call mfy_release(b)
+  end subroutine
+
+  subroutine pinned_memory_is_copied_on_other_streams()
+    integer(int32), target :: array(1000)
+    integer(int32), pointer :: view(:)
+    type(mfy_buffer) :: buffers(3)
+    type(mfy_stream) :: other
+    type(mfy_event) :: events(2)
+    type(c_ptr) :: address
+    integer(int64) :: nanoseconds
+    logical :: ready
+    array = 7
+    call mfy_stream_create(device, other)
+    call mfy_pin(device, array, buffers(1))
+    call mfy_allocate(device, 1000_int64, 4_int64, buffers(2))
+    call mfy_allocate(device, 1000_int64, 4_int64, buffers(3), memory=mfy_memory_pinned)
+    call mfy_copy(other, buffers(1), buffers(2))
+    call mfy_stream_record(other, events(1), timed=.true.)
+    call mfy_stream_wait(stream, events(1))
+    call mfy_copy(stream, buffers(2), buffers(3))
+    call mfy_stream_record(stream, events(2), timed=.true.)
+    call mfy_stream_flush(stream)
+    nanoseconds = -huge(nanoseconds)
+    call mfy_event_elapsed(events(1), events(2), nanoseconds)
+    call mfy_event_ready(events(2), ready)
+    call mfy_buffer_data(buffers(3), address)
+    call c_f_pointer(address, view, [1000])
+    call expect(all(view == 7) .and. ready .and. nanoseconds > -huge(nanoseconds), "an event orders two streams")
+    call mfy_release(buffers)
+    call mfy_release(events)
+    call mfy_release(other)
+  end subroutine
+
+  subroutine scratch_grows_and_is_released()
+    type(mfy_scratch), save :: paired, lone = mfy_scratch(mfy_scratch_device_only)
+    type(mfy_buffer) :: side
+    integer(int64) :: capacity
+    call mfy_scratch_reserve(paired, device, 100_int64)
+    call mfy_scratch_reserve(lone, device, 100_int64)
+    call mfy_scratch_host(paired, side)
+    call mfy_scratch_device(lone, side)
+    call expect(mfy_buffer_size(side) == 100, "a side has the capacity")
+    call mfy_scratch_host(lone, side, stat, errmsg)
+    call expect_error(mfy_error_invalid_argument, "no host side", "a device-only scratch has no host side")
+    call mfy_release(side)
+    call mfy_scratch_release(lone)
+    call mfy_release_scratch(device)
+    call mfy_scratch_capacity(paired, capacity)
+    call expect(capacity == 0, "a released scratch is empty")
+  end subroutine
+
+  subroutine kernels_take_buffers_and_values()
+    type(mfy_parameter), parameter :: word = mfy_parameter(mfy_argument_value, 4)
+    type(mfy_kernel) :: kernel
+    type(mfy_buffer) :: a, b
+    type(mfy_argument) :: arguments(4)
+    integer :: amount, too_large(33)
+    call mfy_kernel_create(kernel, "add_amount", opencl, "-w", ptx, add_amount_on_host, &
+                           [word, mfy_parameter(mfy_argument_const_buffer), mfy_parameter(mfy_argument_buffer), word])
+    call mfy_kernel_build(kernel, device)
+    call mfy_allocate(device, 3_int64, 4_int64, a)
+    call mfy_allocate(device, 3_int64, 4_int64, b)
+    call mfy_upload(stream, [1, 2, 3], a)
+    amount = 10
+    arguments = [mfy_value_argument(3), mfy_const_buffer_argument(a), mfy_buffer_argument(b), &
+                 mfy_value_argument(amount)]
+    amount = 20
+    call mfy_launch(stream, kernel, [3_int64], arguments)
+    call expect(all(words_in(b) == [11, 12, 13]), "a kernel gets the values that its arguments were made of")
+    call mfy_launch(stream, kernel, [-3_int64], arguments, stat=stat, errmsg=errmsg)
+    call expect_error(mfy_error_invalid_argument, "negative", "a grid is not negative")
+    call mfy_launch(stream, kernel, spread(1_int64, 1, 4), arguments, stat=stat, errmsg=errmsg)
+    call expect_error(mfy_error_invalid_argument, "not 4", "a grid has three axes at most")
+    too_large = 0
+    call mfy_launch(stream, kernel, [3_int64], [arguments(1:3), mfy_value_argument(too_large)], &
+                    stat=stat, errmsg=errmsg)
+    call expect_error(mfy_error_invalid_argument, "128 bytes", "a value has a greatest size")
+    call mfy_launch(stream, kernel, [3_int64], [arguments(1:3), mfy_local_argument(4_int64)], stat=stat, errmsg=errmsg)
+    call expect_error(mfy_error_invalid_argument, "add_amount", "local memory is no value")
+    call mfy_release(kernel)
+    call mfy_release(a)
+    call mfy_release(b)
+  end subroutine
+
+  subroutine native_handles_go_out_and_come_back()
+    type(c_ptr) :: context, native_device, queue, handle, native_event
+    type(mfy_stream) :: own, adopted
+    type(mfy_buffer) :: a, again
+    type(mfy_event) :: event
+    integer(int64) :: offset
+    call mfy_stream_native(stream, mfy_backend_sim, queue, stat, errmsg)
+    call expect_error(mfy_error_invalid_argument, "back end", "another back end's handle is refused")
+    call mfy_stream_create(device, own)
+    call mfy_allocate(device, 2_int64, 4_int64, a)
+    call mfy_device_native(device, backend, context, native_device)
+    call mfy_stream_native(own, backend, queue)
+    call mfy_stream_native_buffer(own, a, handle, offset, read_only=.false.)
+    call mfy_stream_adopt(device, backend, queue, adopted)
+    call mfy_buffer_adopt(device, backend, handle, 8_int64, again)
+    call mfy_fill(adopted, again, 6)
+    call mfy_stream_record(adopted, event)
+    call mfy_event_native(event, backend, native_event)
+    call mfy_stream_sync(own)
+    call expect(all(words_in(a) == 6) .and. offset == 0, "the handles are the queue and the memory")
+    call expect(c_associated(context) .and. c_associated(native_event), "there is a context and an event")
+    call mfy_release(event)
+    call mfy_release(again)
+    call mfy_stream_sync(adopted)
+    call mfy_release(adopted)
+    call mfy_release(a)
+    call mfy_release(own)
+  end subroutine
+
+  subroutine a_team_of_one_needs_no_engine()
+    type(mfy_team) :: team
+    type(mfy_buffer) :: symmetric, part
+    integer :: ranks
+    call mfy_team_create(team, device)
+    call mfy_team_get_info(team, size=ranks)
+    call mfy_symmetric_allocate(team, 2_int64, 4_int64, symmetric)
+    call mfy_fill(stream, symmetric, 5)
+    call mfy_all_reduce(team, stream, symmetric, mfy_int32, mfy_reduction_sum)
+    call expect(all(words_in(symmetric) == 5) .and. ranks == 1, "one rank sums to itself")
+    call mfy_buffer_slice(symmetric, 0_int64, 8_int64, part)
+    call mfy_symmetric_free(team, part, stat, errmsg)
+    call expect_error(mfy_error_busy, "1 handle", "a slice is not freed")
+    call mfy_symmetric_free(team, symmetric)
+    call expect(mfy_buffer_size(symmetric) == 0, "freeing clears the buffer")
+    call mfy_release(symmetric)
+    call mfy_team_close(team)
+    call mfy_release(team)
+  end subroutine
+end program buffer_test
