@@ -33,7 +33,7 @@ matching '^include/.*\.(h|hpp)$' | while read -r header; do
   if [[ $header == */cuda.* && ! -d $cuda ]]; then continue; fi
   if [[ $header == */nvshmem.* && ! -d $nvshmem ]]; then continue; fi
   flags="-fsyntax-only -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Werror -Iinclude -isystem $cuda"
-  flags+=" -isystem $mpi -DOMPI_SKIP_MPICXX${nvshmem:+ -isystem $nvshmem}"
+  flags+=" -DOMPI_SKIP_MPICXX${mpi:+ -isystem $mpi}${nvshmem:+ -isystem $nvshmem}"
   if [[ $header == *.h ]]; then
     for compiler in gcc clang-22; do echo "$compiler -std=c11 $flags -include $header -xc /dev/null"; done
   fi

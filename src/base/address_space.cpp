@@ -23,7 +23,7 @@ struct MapQuery {
   std::uint64_t name_address, build_id_address;
 };
 constexpr unsigned long query_request = _IOWR('f', 17, MapQuery);
-constexpr std::uint64_t is_readable = 1, is_writable = 2, covering_or_next = 0x10;
+constexpr std::uint64_t is_readable = 1, is_writable = 2, is_shared = 8, covering_or_next = 0x10;
 
 struct CloseFile {
   void operator()(std::FILE* file) const { std::fclose(file); }
@@ -47,9 +47,10 @@ std::optional<std::vector<Region>> regions_in_text(Range range) {
   Range found;
   char read = 0;
   char write = 0;
-  while (std::fscanf(maps.get(), "%lx-%lx %c%c%*[^\n]", &found.begin, &found.end, &read, &write) == 4 &&
+  char share = 0;
+  while (std::fscanf(maps.get(), "%lx-%lx %c%c%*c%c%*[^\n]", &found.begin, &found.end, &read, &write, &share) == 5 &&
          found.begin < range.end) {
-    add_cut(regions, range, {found, read == 'r', write == 'w'});
+    add_cut(regions, range, {found, read == 'r', write == 'w', share == 's'});
   }
   return regions;
 }
@@ -67,8 +68,8 @@ std::optional<std::vector<Region>> regions_in(Range range) {
       if (errno == ENOENT) break;
       return regions_in_text(range);
     }
-    add_cut(regions, range,
-            {{query.start, query.end}, (query.flags & is_readable) != 0, (query.flags & is_writable) != 0});
+    const auto has = [&](std::uint64_t flag) { return (query.flags & flag) != 0; };
+    add_cut(regions, range, {{query.start, query.end}, has(is_readable), has(is_writable), has(is_shared)});
     at = query.end;
   }
   return regions;

@@ -12,6 +12,7 @@ struct Region {
   Range range;
   bool readable;
   bool writable;
+  bool shared = false;  // with other processes that map the same memory
   friend bool operator==(const Region&, const Region&) = default;
 };
 

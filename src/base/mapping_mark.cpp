@@ -8,6 +8,7 @@
 #include <map>
 #include <mutex>
 
+#include "base/address_space.hpp"
 #include "base/pages.hpp"
 #include "base/process.hpp"
 
@@ -31,6 +32,12 @@ int policy_of(Size page) {
   return syscall(SYS_get_mempolicy, &policy, nullptr, 0, page, of_address) == 0 ? policy : policy_unknown;
 }
 
+/// The policy of shared memory belongs to all who map it, as MPI's ranks do a window, and they would undo each other's.
+bool is_private(Size page) {
+  const auto regions = regions_in({page, page + 1});
+  return regions && !regions->empty() && !regions->front().shared;
+}
+
 void set_policy(Size page, int policy) { syscall(SYS_mbind, page, page_size(), policy, nullptr, 0, 0); }
 
 }  // namespace
@@ -42,7 +49,7 @@ bool is_mapped(Range range) noexcept {
 
 MappingMark::MappingMark(Range range) : range_(range) {
   const Size page = round_up(range.begin, page_size());
-  if (page + page_size() > range.end) return;
+  if (page + page_size() > range.end || !is_private(page)) return;
   auto& marks = per_process<Marks>();
   const std::lock_guard lock(marks.mutex);
   // A page whose mark is gone is not marked again, as that would hide it from those who marked it first.

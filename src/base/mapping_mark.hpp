@@ -9,7 +9,7 @@ namespace mfy {
 bool is_mapped(Range range) noexcept;
 
 /// Gives the first whole page of a range the NUMA policy "local", which acts as the default does and goes with the
-/// mapping. Without a whole page, or where the system refuses, only holes are found.
+/// mapping. Without a whole page, in shared memory, or where the system refuses, only holes are found.
 class MappingMark {
  public:
   explicit MappingMark(Range range);

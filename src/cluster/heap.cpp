@@ -2,6 +2,7 @@
 
 #include "cluster/team.hpp"
 #include "core/allocate.hpp"
+#include "core/checker/checker.hpp"
 #include "core/native.hpp"
 
 namespace mfy {
@@ -9,6 +10,7 @@ namespace {
 
 /// Waits for all queued work on the allocation, the application's own included. A failed stream counts as done.
 void drain(Allocation& allocation) {
+  const checker::Moment before = checker::moment_of(allocation);
   std::vector<Use> uses;
   {
     const std::lock_guard lock(allocation.lock);
@@ -17,6 +19,7 @@ void drain(Allocation& allocation) {
   for (const Use& use : uses) {
     attempt([&] { use.timeline->wait(use.native ? use.timeline->tick_after_native_work(use.last) : use.last); });
   }
+  checker::learn(before);
 }
 
 [[noreturn]] void refuse_foreign(Slice slice) {

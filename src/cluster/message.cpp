@@ -161,7 +161,8 @@ std::shared_ptr<TeamOperation> make(Team& team, Stream& stream, Slice slice, Env
 
 }  // namespace
 
-void check_has_messages(const Team& team) {
+void check_has_messages(Team& team) {
+  team.check();
   if (team.facts().has_messages) return;
   fail(Code::unsupported, "a team on ", team.facts().name,
        " has no messages; use that engine's own calls on symmetric memory, or a team on MPI");

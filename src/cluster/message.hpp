@@ -19,7 +19,7 @@ struct Envelope {
 std::shared_ptr<TeamOperation> make_send(Team& team, Stream& stream, Slice source, Envelope envelope);
 std::shared_ptr<TeamOperation> make_receive(Team& team, Stream& stream, Slice destination, Envelope envelope);
 
-/// Fails if the team's engine has no messages.
-void check_has_messages(const Team& team);
+/// Fails if the team cannot be used, or its engine has no messages.
+void check_has_messages(Team& team);
 
 }  // namespace mfy

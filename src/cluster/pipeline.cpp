@@ -1,9 +1,18 @@
 #include "cluster/pipeline.hpp"
 
 #include "core/allocate.hpp"
+#include "core/observers.hpp"
 #include "transfer/copy.hpp"
 
 namespace mfy {
+namespace {
+
+/// Null if the stream's work is done. The checker learns that only from an event.
+Ref<Event> event_after(Stream& stream) {
+  return stream.timeline().idle() && !is_observed() ? Ref<Event>() : stream.record(false);
+}
+
+}  // namespace
 
 Pipeline::Pipeline(Team& team, Stream& stream, Slice slice, Passage passage) : team_(team), passage_(passage) {
   stream.timeline().check();
@@ -13,9 +22,13 @@ Pipeline::Pipeline(Team& team, Stream& stream, Slice slice, Passage passage) : t
     buffer_ = Held(Ref(*slice.allocation), slice.offset, slice.size);
     choose_route();
     if (transfer_.route == Route::staged) set_staging_aside();
+    const Touch touch{slice, passage.writes};
+    const Access access{slice.allocation, passage.writes};
+    const char* const name = !passage.writes ? "send" : passage.reads ? "all-reduce" : "receive";
+    observed(stream, {name, Operation::Kind::other, Timing::queued, {&touch, 1}},
+             [&] { stream.is_clear_for({&access, 1}); });  // orders it after the block's previous owner
   }
-  const Access access{buffer_.slice.allocation, passage.writes};
-  if (!stream.is_clear_for({&access, 1})) gate_ = stream.record(false);
+  gate_ = event_after(stream);
 }
 
 void Pipeline::choose_route() {
@@ -79,7 +92,7 @@ void Pipeline::copy_piece(Size index, bool outbound) {
     const Slice own = piece(index);
     const Slice slot = slot_for(index);
     copy(stream, outbound ? own : slot, outbound ? slot : own, Route::none);
-    if (!stream.timeline().idle()) slots_[index % depth].copied = stream.record(false);
+    slots_[index % depth].copied = event_after(stream);
   });
 }
 

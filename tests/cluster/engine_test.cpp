@@ -159,6 +159,7 @@ TEST(SimRanks, StagingIsBoundedAndThenComesFromThePool) {
   ThreadWorld world({.size = 2});
   on_sims(world, [](const Rank& self) {
     const mf::Buffer<Byte> buffer = self.device.allocate<Byte>(24 * mib);
+    self.stream.fill(buffer, 1);
     const auto move = [&] {
       return self.rank == 0 ? self.team.start_send(self.stream, buffer, 1)
                             : self.team.start_receive(self.stream, buffer, 0);
@@ -211,6 +212,14 @@ TEST(SimRanks, ACopyThatFailsHalfWayIsAnErrorOnEveryRankThatNeededIt) {
     self.team.all_reduce(self.stream, one);
     EXPECT_EQ(download(self.stream, one)[0], 2);
   });
+}
+
+TEST(SimRanks, TheCheckerSeesASendOfWhatAnotherStreamStillWrites) {
+  const Rank self(mf::Team::alone(mf::Device::open("sim")));
+  const mf::Buffer<Byte> buffer = self.device.allocate<Byte>(kib, mf::Memory::pinned);
+  const mf::Stream other = self.device.stream();
+  other.fill(buffer, 1);
+  EXPECT_FAILS(misuse, self.team.start_send(self.stream, buffer, 0), "send");
 }
 
 TEST(SimRanks, AFinalisedEngineIsNeverCalled) {

@@ -9,6 +9,7 @@ void on_ranks(const std::function<void(const Rank&)>& body) {
   const Rank self(mf::mpi::team(MPI_COMM_WORLD));
   body(self);
   self.team.close();
+  self.stream.sync();  // reports what the checker has found in a drop
 }
 
 namespace {

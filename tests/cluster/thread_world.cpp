@@ -158,6 +158,7 @@ void ThreadWorld::run_team(const std::function<void(const Rank&)>& body) {
     const Rank self(mf::Team::on(engine(rank)));
     body(self);
     self.team.close();
+    self.stream.sync();
   });
 }
 
