@@ -14,10 +14,7 @@ memferry_rank_objects(thread_objects engine_test.cpp thread_world.cpp)
 add_executable(team_tests)
 target_link_libraries(team_tests PRIVATE symmetric_objects message_objects thread_objects)
 foreach(device IN LISTS MEMFERRY_TEST_DEVICES)
-  # Oclgrind 21.10 takes calls from one thread at a time.
-  if(NOT device STREQUAL oclgrind)
-    memferry_add_test(teams ON ${device} COMMAND team_tests --gtest_brief=1 PROPERTIES TIMEOUT 120)
-  endif()
+  memferry_add_test(teams ON ${device} COMMAND team_tests --gtest_brief=1 PROPERTIES TIMEOUT 120)
 endforeach()
 
 if(MEMFERRY_MPI)
