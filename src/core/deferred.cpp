@@ -34,7 +34,7 @@ Ticks ticks_where(Deferred& list, Test wanted) {
 template <class Test>
 bool drain_where(Test wanted) {
   const Ticks ticks = ticks_where(per_process<Deferred>(), wanted);
-  for (const auto& entry : ticks) attempt([&] { entry.first->wait(entry.second); });
+  for (const auto& entry : ticks) entry.first->outlast(entry.second);
   collect_deferred();
   return !ticks.empty();
 }

@@ -141,7 +141,7 @@ void Device::reap_timelines(bool wait) noexcept {
   Size kept = 0;
   for (Timeline*& timeline : closed) {
     const Size last = timeline->submitted();
-    if (wait) attempt([&] { timeline->wait(last); });
+    if (wait) timeline->outlast(last);
     if (wait) checker::learn(*timeline);
     const bool finished = timeline->peek(last) && !timeline->has_failed();
     const bool is_spare = finished && timeline->idle() && !timeline->broken() && kept++ < spare_queues;

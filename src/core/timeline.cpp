@@ -277,6 +277,16 @@ void Timeline::wait(Size tick) {
   if (const Mark mark = cover(tick); mark.marker) wait(mark);
 }
 
+void Timeline::outlast(Size tick) noexcept {
+  if (attempt([&] { wait(tick); }) || reached(tick)) return;
+  std::unique_lock lock(mutex_);
+  // The application may have destroyed a queue that it lent.
+  const std::shared_ptr<Queue> queue = closed_ && exposed() ? nullptr : queue_;
+  const Size last = submitted();
+  lock.unlock();
+  if (queue && attempt([&] { queue->finish(); }) && !broken()) complete(last);
+}
+
 bool Timeline::peek(Size tick) noexcept {
   attempt([&] {
     if (const Mark mark = cover(tick); mark.marker) poll(mark, Effort::peek);

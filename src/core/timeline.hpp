@@ -98,6 +98,9 @@ class alignas(cache_line) Timeline {
   void wait(Size tick);
   void drain();
   void flush();
+  /// For one who is about to let go of memory: waits for `tick` even if the timeline is broken, since a queue may run
+  /// on after a failure, or if no driver event can be had.
+  void outlast(Size tick) noexcept;
   /// Asks the driver about `tick`. Neither waits nor fails.
   bool peek(Size tick) noexcept;
 

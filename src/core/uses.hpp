@@ -71,7 +71,7 @@ class Uses {
 
   /// Returns whether all the work is done: not if a stream has failed, and may still touch the memory.
   bool wait() noexcept {
-    for_each([](const Use& use) { attempt([&] { use.timeline->wait(use.last); }); });
+    for_each([](const Use& use) { use.timeline->outlast(use.last); });
     return finished();
   }
 

@@ -65,6 +65,7 @@ void Mapping::open_shadow(Stream& near) {
 }
 
 void Mapping::close(Stream& near) {
+  if (method_ == Method::in_place) return;
   const End end = End::of(near.device(), slice_);
   if (method_ == Method::driver) {
     const Access access{slice_.allocation, writes()};
@@ -79,7 +80,8 @@ void Mapping::close(Stream& near) {
 }
 
 void Mapping::unmap() {
-  if (method_ == Method::in_place || (method_ != Method::driver && !writes())) return;
+  const bool ends_writes_to_home = writes() && mapped_ && mapped_->home;
+  if (!ends_writes_to_home && (method_ == Method::in_place || (method_ != Method::driver && !writes()))) return;
   try {
     const Touch touch{slice_, true};
     observed(*stream_, {"unmap", Operation::Kind::other, Timing::queued, {&touch, writes() ? 1U : 0U}},

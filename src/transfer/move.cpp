@@ -85,7 +85,7 @@ Transfer move_in_segments(Stream& stream, const Copy& copy, CopyFacts facts) {
       total = {choice.route, choice.reason, total.bytes + facts.bytes};
     }
   } catch (...) {
-    if (must_wait) attempt([&] { stream.timeline().drain(); });
+    if (must_wait) stream.timeline().outlast(stream.timeline().submitted());
     throw;
   }
   if (must_wait) stream.timeline().drain();

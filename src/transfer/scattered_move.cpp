@@ -66,7 +66,7 @@ void move_by_driver(Stream& stream, const Spans& ends, const Shape& shape, Timin
   try {
     hand_to_driver(stream, ends, shape);
   } catch (...) {
-    attempt([&] { stream.timeline().drain(); });
+    stream.timeline().outlast(stream.timeline().submitted());
     throw;
   }
   stream.timeline().drain();

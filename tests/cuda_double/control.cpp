@@ -135,8 +135,8 @@ void cuda_double_set_ranges(CudaDoubleRanges mode) {
 }
 
 void cuda_double_fail(const char* function, int error, std::uint64_t skip, std::uint64_t calls) {
-  change([&](Driver&) {
-    Tally& tally = tally_of(function);
+  change([&](Driver& state) {
+    Tally& tally = function ? tally_of(function) : state.any_function;
     tally = {tally.calls, skip, calls, static_cast<CUresult>(error)};
   });
 }

@@ -88,6 +88,7 @@ void cuda_double_set_ranges(CudaDoubleRanges mode);
 
 /// Lets `skip` further calls of a function through, then makes `calls` calls return `error` with no other effect.
 /// `function` is a base name such as "cuMemAlloc". It replaces that function's earlier rule; 0 calls removes it.
+/// Null makes a rule for all functions together, but those that give something back or wait for queued work.
 void cuda_double_fail(const char* function, int error, std::uint64_t skip, std::uint64_t calls);
 /// Calls of a base name, failed ones included, since the start or the last reset. Null sums all functions.
 std::uint64_t cuda_double_calls(const char* function);

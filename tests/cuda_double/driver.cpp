@@ -1,6 +1,8 @@
 // The driver's life in a process: its settings, the frame around calls, and initialization.
 #include <pthread.h>
 
+#include <algorithm>
+#include <array>
 #include <charconv>
 #include <cstdio>
 #include <cstdlib>
@@ -109,6 +111,12 @@ void apply_injected_failure(Tally& tally) {
   throw Refusal{tally.error};
 }
 
+/// A free that did nothing would be a leak of the driver's, and a wait fails only when the work does.
+bool can_fail_without_effect(std::string_view name) {
+  return std::ranges::none_of(std::array{"Free", "Destroy", "Unregister", "Unload", "Release", "Pop", "Synchronize"},
+                              [=](const char* word) { return name.find(word) != std::string_view::npos; });
+}
+
 void require_usable_process() {
   require(!driver().forked, CUDA_ERROR_NOT_INITIALIZED);
   require(!driver().settings.shut_down, CUDA_ERROR_DEINITIALIZED);
@@ -130,6 +138,7 @@ void restore_defaults(Driver& state) {
   state.settings = Settings{};
   state.settings.pageable = state.environment.pageable;
   state.tallies.clear();
+  state.any_function = {};
   int bus = 0;
   for (Device& device : state.devices) {
     device.attributes = state.environment.attributes;
@@ -167,6 +176,7 @@ CUresult serve_erased(const char* name, Needs needs, void (*run)(void*), void* b
       require(state.initialized, CUDA_ERROR_NOT_INITIALIZED);
     }
     apply_injected_failure(tally);
+    if (state.any_function.failures != 0 && can_fail_without_effect(name)) apply_injected_failure(state.any_function);
     run(body);
     return CUDA_SUCCESS;
   } catch (const Refusal& refusal) {

@@ -156,6 +156,7 @@ struct Driver {
   std::uint64_t reclaimed = 0;
   std::uint64_t blocked_threads = 0;
   std::map<std::string_view, Tally> tallies;
+  Tally any_function;
   std::map<std::string, KernelBody> kernels;
 
   std::vector<Device> devices;

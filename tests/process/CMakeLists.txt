@@ -1,4 +1,13 @@
 memferry_test_program(process_tests . ${CMAKE_DL_LIBS})
+add_executable(unload_test unload/unload_test.c)
+target_include_directories(unload_test PRIVATE ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(unload_test PRIVATE memferry_warnings ${CMAKE_DL_LIBS})
+add_dependencies(unload_test memferry)
+if(MEMFERRY_SANITIZE)
+  # A sanitizer finds the functions of the C++ runtime that it wraps only if that is loaded from the start.
+  target_link_libraries(unload_test PRIVATE -Wl,--no-as-needed stdc++)
+endif()
 foreach(device host sim pocl rusticl cuda13)
   memferry_add_test(process ON ${device} COMMAND process_tests)
+  memferry_add_test(unload ON ${device} COMMAND unload_test $<TARGET_FILE:memferry>)
 endforeach()

@@ -1,10 +1,13 @@
 // Each case runs in a new process, since it is about starting, forking or exiting.
 #include <dlfcn.h>
+#include <sched.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <filesystem>
 #include <fstream>
+#include <future>
 
 #include "support/fixtures.hpp"
 
@@ -69,6 +72,23 @@ void expect_child_to_pass(Body&& body) {
   EXPECT_EQ(waitpid(child, &status, 0), child);
   EXPECT_EQ(status, 0);
 }
+
+/// Large enough for the staging ring and the copy workers.
+void round_trip(const mf::Device& device) {
+  const Bytes data = random_bytes(3 * mib);
+  const auto stream = device.stream();
+  const auto first = device.allocate<Byte>(data.size());
+  const auto second = device.allocate<Byte>(data.size());
+  stream.copy(data, first);
+  stream.copy(first, second);
+  EXPECT_TRUE(same_bytes(download(stream, second), data));
+}
+
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+constexpr bool has_sanitizer = true;
+#else
+constexpr bool has_sanitizer = false;
+#endif
 
 }  // namespace
 
@@ -145,4 +165,70 @@ TEST_F(Process, WithNoDriverTheDefaultIsTheHostAndAskingSaysWhatToInstall) {
     EXPECT_FAILS(not_found, mf::Device::open("opencl"), "install");
     EXPECT_FAILS(not_found, mf::Device::open("cuda"), "cannot open 'cuda'");
   });
+}
+
+TEST_F(Process, AChildForkedBeforeFirstUseHasEveryDriver) {
+  EXPECT_SILENT_EXIT([] {
+    expect_child_to_pass([] { round_trip(mf::Device::open()); });
+    round_trip(mf::Device::open());
+  });
+}
+
+TEST_F(Process, AForkDuringCopiesOnAnotherThreadHarmsNeitherSide) {
+  if (has_sanitizer) GTEST_SKIP() << "a sanitizer's own locks do not survive such a fork";
+  EXPECT_SILENT_EXIT([] {
+    const auto device = mf::Device::open();
+    std::atomic<int> rounds{0};
+    std::atomic<bool> stop{false};
+    auto copying = std::async(std::launch::async, [&] {
+      for (; !stop; ++rounds) round_trip(device);
+    });
+    for (int forks = 0; forks < 10 || rounds < 3; ++forks) {
+      expect_child_to_pass([&] {
+        alarm(60);  // a lock that the other thread held would hang it
+        EXPECT_FAILS(forked, device.stream());
+        for (const char* name : {"host", "sim"}) round_trip(mf::Device::open(name));
+      });
+      if (copying.wait_for(std::chrono::seconds(0)) == std::future_status::ready) break;
+    }
+    stop = true;
+    copying.get();
+  });
+}
+
+TEST_F(Process, OneCpuIsEnough) {
+  EXPECT_SILENT_EXIT([] {
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET(static_cast<std::size_t>(sched_getcpu()), &one);
+    ASSERT_EQ(sched_setaffinity(0, sizeof one, &one), 0);
+    const auto device = mf::Device::open();
+    auto other = std::async(std::launch::async, [&] { round_trip(device); });
+    round_trip(device);
+    other.get();
+    EXPECT_FALSE(has_thread_named("memferry-copy"));
+  });
+}
+
+TEST_F(Process, UnderACapOnAddressSpaceMemoryRunsOutCleanlyAndComesBack) {
+  if (has_sanitizer) GTEST_SKIP() << "a sanitizer maps terabytes";
+  // The two devices whose memory is the library's own to map.
+  for (const char* name : {"host", "sim"}) {
+    EXPECT_SILENT_EXIT([name] {
+      rlimit cap{};
+      std::ifstream("/proc/self/statm") >> cap.rlim_cur;
+      cap.rlim_max = cap.rlim_cur = cap.rlim_cur * page + 160 * mib;
+      ASSERT_EQ(setrlimit(RLIMIT_AS, &cap), 0);
+      const auto device = mf::Device::open(name);
+      round_trip(device);
+      for (const mf::Memory memory : {mf::Memory::device, mf::Memory::pinned}) {
+        device.trim();
+        std::vector<mf::Buffer<Byte>> held(20);
+        EXPECT_FAILS(out_of_memory, std::ranges::generate(held, [&] { return device.allocate<Byte>(9 * mib, memory); }),
+                     "9437184 bytes");
+      }
+      device.trim();
+      round_trip(device);
+    });
+  }
 }

@@ -20,8 +20,8 @@ std::string attached_name(const Allocation& allocation) {
 }  // namespace
 
 void check_mapped(Shadow& shadow, const std::function<std::string()>& name, std::string_view found_by) {
-  if (!shadow.mark || shadow.mark->is_intact()) return;
-  shadow.reported = true;
+  if (!shadow.is_gone && (!shadow.mark || shadow.mark->is_intact())) return;
+  shadow.is_gone = true;
   state().veils.abandon(shadow.attached);
   fail(Code::misuse, "memory was freed or unmapped while it was pinned or imported: ", found_by,
        " finds that bytes 0 to ", shadow.attached.size() - 1, " of ", name(), ", at ",
@@ -57,13 +57,13 @@ void detach(Attached& attached) noexcept {
     Shadow& shadow = *found->second;
     all->attachments.erase(shadow.listed);
     try {
-      if (!shadow.reported)
-        check_mapped(shadow, [&] { return attached_name(attached); }, "the drop of its last handle");
+      if (!shadow.is_gone) check_mapped(shadow, [&] { return attached_name(attached); }, "the drop of its last handle");
     } catch (const Failure& failure) {
       // A drop cannot fail, and there may be no later call.
       std::fprintf(stderr, "memferry: misuse: %s\n", failure.what());
       all->untold.emplace(&attached.device->description(), failure.what());
     }
+    shadow.mark.reset();
   });
 }
 
@@ -76,7 +76,7 @@ void check_attachments(const Device& device) {
     const Allocation& next = *all.attachments.front();
     all.attachments.splice(all.attachments.end(), all.attachments, all.attachments.begin());
     Shadow& shadow = *all.shadows.at(&next);
-    if (next.device == &device && !shadow.reported) check_mapped(shadow, [&] { return attached_name(next); }, "a sync");
+    if (next.device == &device && !shadow.is_gone) check_mapped(shadow, [&] { return attached_name(next); }, "a sync");
   }
 }
 

@@ -22,7 +22,7 @@ State& state() {
 State* existing_state() noexcept { return made_in == process_generation() + 1 ? &per_process<State>() : nullptr; }
 
 void Shadow::note_published(Range offsets) noexcept {
-  if (published.empty() || !mark || !mark->is_intact()) return;
+  if (published.empty() || is_gone || !is_mapped(attached)) return;
   std::memcpy(published.data() + offsets.begin, attached.data() + offsets.begin, offsets.size());
 }
 
@@ -111,7 +111,6 @@ void forget(const Allocation& allocation, bool finished) noexcept {
   const auto entry = all->shadows.extract(&allocation);
   if (!entry || !entry.mapped()) return;
   if (finished) entry.mapped()->used_by.make_known();
-  entry.mapped()->mark.reset();
   // The pool sees to it that the next owner of these addresses comes after this one's work.
   if (allocation.memory == Memory::pinned && allocation.place.storage) {
     all->host.erase_within(Range::of(allocation.host, allocation.size));

@@ -27,9 +27,9 @@ struct Shadow {
 
   // Of a pin or an import on a device that is checked.
   Range attached;
-  std::optional<MappingMark> mark;
+  std::optional<MappingMark> mark;  // while it has a handle
   std::list<const Allocation*>::iterator listed;
-  bool reported = false;
+  bool is_gone = false;              // and that has been reported
   std::vector<std::byte> published;  // the home as it was when the device last knew it; empty if that is not kept
 
   /// The device knows these bytes of the home now, or has no more need to.

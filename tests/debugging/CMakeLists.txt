@@ -1,0 +1,7 @@
+find_package(nlohmann_json 3.9 REQUIRED)
+memferry_test_program(debugging_tests . nlohmann_json::nlohmann_json)
+memferry_add_test(checker ON sim COMMAND debugging_tests --gtest_filter=Checker.*)
+memferry_add_test(reports ON sim COMMAND debugging_tests --gtest_filter=Reports.*)
+foreach(device host pocl cuda13)
+  memferry_add_test(trace ON ${device} COMMAND debugging_tests --gtest_filter=Reports.TheTraceHasEachCopy*)
+endforeach()

@@ -1,0 +1,164 @@
+// Fails the n-th call, for every n of a workload that takes each kind of step.
+#include <dlfcn.h>
+#include <memferry/c/native.h>
+
+#include "cuda_double/control.hpp"
+#include "support/fixtures.hpp"
+#include "survival/heap_faults.hpp"
+#include "survival/model.hpp"
+#include "survival/opencl_faults.hpp"
+
+namespace {
+
+struct Fault {
+  std::function<void(const std::vector<mf::Device>&, std::size_t n)> start;
+  /// Returns whether the n-th call was reached.
+  std::function<bool(const std::vector<mf::Device>&)> stop;
+  /// With the devices closed.
+  std::function<void()> check_driver = [] {};
+  bool driver_keeps_heap = false;
+};
+
+/// Returns whether `step` went through.
+bool ends_cleanly(const std::function<void()>& step, std::optional<mf::Error>& unclean) {
+  try {
+    step();
+    return true;
+  } catch (const mf::Error& error) {
+    const bool is_clean = error.code() == mf::ErrorCode::driver || error.code() == mf::ErrorCode::out_of_memory;
+    if (!is_clean || *error.what() == '\0') unclean = error;
+  } catch (const std::bad_alloc&) {     // NOLINT(bugprone-empty-catch): the model's own, or a header's
+  } catch (const std::ios::failure&) {  // NOLINT(bugprone-empty-catch): the same, passed on by a file stream
+  }
+  return false;
+}
+
+/// After a step has failed, the tour goes on while the streams are usable, and all that the step was not writing must
+/// be intact. Returns whether the fault was reached.
+bool run_once(const Fault& fault, std::uint64_t seed, std::size_t n) {
+  bool reached = false;
+  std::optional<mf::Error> unclean;
+  {
+    const std::vector<mf::Device> devices = devices_to_mix();
+    for (const mf::Device& device : devices) {
+      device.set_limits({.device_bytes = 2 * mib, .pinned_bytes = 2 * mib, .staging_bytes = 32 * kib});
+    }
+    std::optional<Model> model;
+    std::size_t index = 0;
+    const std::function<void()> begin = [&] { model.emplace(Model::Setting{devices, seed, 12 * kib}); };
+    const std::function<void()> step = [&] { model->tour_step(index); };
+    const std::function<void()> recover = [&] { model->recover(); };
+    const std::function<void()> verify = [&] { model->verify_all(); };
+    fault.start(devices, n);
+    bool usable = ends_cleanly(begin, unclean);
+    for (; usable && index < Model::tour_length(); ++index) {
+      usable = ends_cleanly(step, unclean) || ends_cleanly(recover, unclean);
+    }
+    usable = usable && ends_cleanly(verify, unclean);
+    model.reset();
+    reached = fault.stop(devices);
+    EXPECT_TRUE(usable || reached);
+  }
+  // A device that waited for another's work closes in a later call.
+  mf::Device::open("host").trim();
+  EXPECT_FALSE(unclean) << unclean->code() << ": " << unclean->what();
+  EXPECT_EQ(Model::live_homes(), 0U);
+  fault.check_driver();
+  return reached;
+}
+
+/// The long mode sweeps the tours of several seeds. A sanitizer samples the calls.
+void sweep(const Fault& fault) {
+  const char* const tours = std::getenv("MEMFERRY_TEST_TOURS");
+  std::size_t runs = 0;
+  for (std::uint64_t seed = test_seed(); seed < test_seed() + (tours ? std::stoul(tours) : 1); ++seed) {
+    for (std::size_t n = 0;; n += SANITIZER_SLOWDOWN, ++runs) {
+      SCOPED_TRACE("seed " + std::to_string(seed) + ", call " + std::to_string(n));
+      bool reached = true;
+      // Tables that grow once do not leak; what grows each time does.
+      int growths = 0;
+      for (std::ptrdiff_t before = -1; growths < 20 && live_heap_allocations() > before; ++growths) {
+        before = live_heap_allocations();
+        ASSERT_NO_THROW(reached = run_once(fault, seed, n));
+        if (fault.driver_keeps_heap) break;
+      }
+      EXPECT_LT(growths, 20) << "host memory leaks";
+      if (testing::Test::HasFailure()) return;
+      if (!reached) break;
+    }
+  }
+  std::cout << runs << " calls were failed\n";
+  EXPECT_GT(runs, 0U);
+}
+
+template <class Function>
+Function* control(const char* name) {
+  return reinterpret_cast<Function*>(dlsym(dlopen("libcuda.so.1", RTLD_NOW), name));
+}
+
+}  // namespace
+
+#define CUDA_DOUBLE(name) control<decltype(cuda_double_##name)>("cuda_double_" #name)
+
+TEST(HostFaults, EachAllocation) {
+  sweep({[](const auto&, std::size_t n) { fail_heap_allocation(n); }, [](const auto&) { return stop_heap_faults(); }});
+}
+
+TEST(SimFaults, EachDriverCall) {
+  using Kind = mf::sim::Fault;
+  for (const Kind kind : {Kind::allocation, Kind::registration, Kind::submission, Kind::execution}) {
+    SCOPED_TRACE("fault " + std::to_string(static_cast<int>(kind)));
+    std::size_t skipped = 0;
+    const auto start = [&](const std::vector<mf::Device>& devices, std::size_t n) {
+      mf::sim::inject(devices[0], kind, {.skip = skipped = n});
+    };
+    const auto stop = [&](const std::vector<mf::Device>& devices) {
+      const mf::sim::Counts counts = mf::sim::counts(devices[0]);
+      return skipped <= (kind == Kind::allocation     ? counts.allocations
+                         : kind == Kind::registration ? counts.registrations
+                                                      : counts.commands_queued + counts.waits);
+    };
+    sweep({start, stop});
+  }
+}
+
+TEST(CudaFaults, EachDriverCall) {
+  for (const int error : {2 /* out of memory */, 999 /* unknown */}) {
+    SCOPED_TRACE("error " + std::to_string(error));
+    std::uint64_t due = 0;
+    const auto start = [&](const auto&, std::size_t n) {
+      due = CUDA_DOUBLE(calls)(nullptr) + n;
+      CUDA_DOUBLE(fail)(nullptr, error, n, 1);
+    };
+    const auto stop = [&](const auto&) {
+      CUDA_DOUBLE(fail)(nullptr, 0, 0, 0);
+      return CUDA_DOUBLE(calls)(nullptr) > due;
+    };
+    const auto check_driver = [] {
+      EXPECT_TRUE(CUDA_DOUBLE(counts)() == CudaDoubleCounts{});
+      EXPECT_EQ(CUDA_DOUBLE(take_violations)() + CUDA_DOUBLE(reclaimed)(), 0U);
+    };
+    sweep({start, stop, check_driver});
+  }
+}
+
+#ifdef WITH_OPENCL
+TEST(OpenclFaults, EachDriverCall) {
+  // Open throughout, or each run would build the kernels again.
+  const std::vector<mf::Device> kept = devices_to_mix();
+  const auto start = [](const std::vector<mf::Device>& devices, std::size_t n) {
+    void* context = nullptr;
+    mf::detail::check(mfy_device_native(devices[0].c_handle(), MFY_BACKEND_OPENCL, &context, nullptr));
+    fail_opencl_call(context, n);
+  };
+  const auto stop = [&](const auto&) {
+    const bool reached = stop_opencl_faults();
+    for (int i = 0; i < 10'000 && (Model::live_homes() != 0 || live_opencl_buffers() != 0); ++i) {
+      for (const mf::Device& device : kept) device.trim();
+      if (i > 2) usleep(1000);  // dropped streams cannot be waited for
+    }
+    return reached;
+  };
+  sweep({start, stop, [] { EXPECT_EQ(live_opencl_buffers(), 0); }, true});
+}
+#endif

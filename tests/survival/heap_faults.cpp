@@ -1,0 +1,48 @@
+#include "survival/heap_faults.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <cstdlib>
+#include <new>
+#include <utility>
+
+namespace {
+
+constinit thread_local std::size_t countdown = 0;  // the allocation that brings it to zero fails
+constinit std::atomic<std::ptrdiff_t> live{0};
+
+void* allocate(std::size_t size, std::size_t alignment) {
+  void* memory = nullptr;
+  if ((countdown != 0 && --countdown == 0) || posix_memalign(&memory, std::max(alignment, sizeof memory), size) != 0) {
+    throw std::bad_alloc();
+  }
+  live.fetch_add(1, std::memory_order_relaxed);
+  return memory;
+}
+
+void release(void* memory) {
+  if (memory) live.fetch_sub(1, std::memory_order_relaxed);
+  std::free(memory);
+}
+
+}  // namespace
+
+void fail_heap_allocation(std::size_t skip) { countdown = skip + 1; }
+
+bool stop_heap_faults() { return std::exchange(countdown, 0) == 0; }
+
+std::ptrdiff_t live_heap_allocations() { return live; }
+
+void* operator new(std::size_t size) { return allocate(size, alignof(std::max_align_t)); }
+void* operator new(std::size_t size, std::align_val_t alignment) {
+  return allocate(size, static_cast<std::size_t>(alignment));
+}
+void* operator new(std::size_t size, const std::nothrow_t&) noexcept try {
+  return operator new(size);
+} catch (const std::bad_alloc&) {
+  return nullptr;
+}
+void operator delete(void* memory) noexcept { release(memory); }
+void operator delete(void* memory, std::size_t) noexcept { release(memory); }
+void operator delete(void* memory, std::align_val_t) noexcept { release(memory); }
+void operator delete(void* memory, std::size_t, std::align_val_t) noexcept { release(memory); }
