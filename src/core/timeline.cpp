@@ -185,7 +185,9 @@ void Timeline::start(Queue& queue) noexcept {
 }
 
 Mark Timeline::add_mark(Size tick, bool timed) {
-  while (!marks_.empty() && (reached(marks_.front().tick) || marks_.size() >= most_marks)) marks_.pop_front();
+  while (!marks_.empty() && reached(marks_.front().tick)) marks_.pop_front();
+  // The oldest stays, or a stream that is further behind than all its marks would never be known to advance.
+  if (marks_.size() >= most_marks) marks_.erase(marks_.begin() + 1);
   return marks_.emplace_back(Mark{tick, queue_->mark(timed)});
 }
 
@@ -289,7 +291,11 @@ void Timeline::outlast(Size tick) noexcept {
 
 bool Timeline::peek(Size tick) noexcept {
   attempt([&] {
-    if (const Mark mark = cover(tick); mark.marker) poll(mark, Effort::peek);
+    if (const Mark mark = cover(tick); !mark.marker || poll(mark, Effort::peek)) return;
+    std::unique_lock lock(mutex_);
+    const Mark oldest = marks_.size() >= most_marks ? marks_.front() : Mark{};
+    lock.unlock();
+    if (oldest.marker) poll(oldest, Effort::peek);
   });
   return reached(tick);
 }
@@ -302,11 +308,16 @@ std::shared_ptr<Queue> Timeline::checked_queue(Size& submitted) {
 }
 
 void Timeline::drain() {
-  if (!idle()) {
-    Size tick = 0;
-    const std::shared_ptr<Queue> queue = checked_queue(tick);
-    watching(unlimited, [&] { queue->finish(); });
-    complete(tick);
+  try {
+    if (!idle()) {
+      Size tick = 0;
+      const std::shared_ptr<Queue> queue = checked_queue(tick);
+      watching(unlimited, [&] { queue->finish(); });
+      complete(tick);
+    }
+  } catch (...) {
+    if (broken()) outlast(submitted());  // the caller may now free what a copy was to touch
+    throw;
   }
   check();
 }

@@ -14,7 +14,7 @@ struct Fault {
   std::function<void(const std::vector<mf::Device>&, std::size_t n)> start;
   /// Returns whether the n-th call was reached.
   std::function<bool(const std::vector<mf::Device>&)> stop;
-  /// With the devices closed.
+  /// Once the run has dropped its devices.
   std::function<void()> check_driver = [] {};
   bool driver_keeps_heap = false;
 };
@@ -62,8 +62,8 @@ bool run_once(const Fault& fault, std::uint64_t seed, std::size_t n) {
   // A device that waited for another's work closes in a later call.
   mf::Device::open("host").trim();
   EXPECT_FALSE(unclean) << unclean->code() << ": " << unclean->what();
-  EXPECT_EQ(Model::live_homes(), 0U);
   fault.check_driver();
+  EXPECT_EQ(Model::live_homes(), 0U);
   return reached;
 }
 
@@ -144,21 +144,27 @@ TEST(CudaFaults, EachDriverCall) {
 
 #ifdef WITH_OPENCL
 TEST(OpenclFaults, EachDriverCall) {
-  // Open throughout, or each run would build the kernels again.
-  const std::vector<mf::Device> kept = devices_to_mix();
+  // Open while they can be, or each run would build the kernels again.
+  std::vector<mf::Device> kept = devices_to_mix();
   const auto start = [](const std::vector<mf::Device>& devices, std::size_t n) {
     void* context = nullptr;
     mf::detail::check(mfy_device_native(devices[0].c_handle(), MFY_BACKEND_OPENCL, &context, nullptr));
     fail_opencl_call(context, n);
   };
-  const auto stop = [&](const auto&) {
-    const bool reached = stop_opencl_faults();
-    for (int i = 0; i < 10'000 && (Model::live_homes() != 0 || live_opencl_buffers() != 0); ++i) {
+  const auto comes_to_rest = [&](int tries) {
+    for (int i = 0; i < tries; ++i, usleep(1000)) {  // dropped streams cannot be waited for
       for (const mf::Device& device : kept) device.trim();
-      if (i > 2) usleep(1000);  // dropped streams cannot be waited for
+      if (Model::live_homes() == 0 && live_opencl_buffers() == 0) return true;
     }
-    return reached;
+    return false;
   };
-  sweep({start, stop, [] { EXPECT_EQ(live_opencl_buffers(), 0); }, true});
+  const auto check_driver = [&] {
+    if (comes_to_rest(20)) return;
+    // What a failed stream may touch is held until its device closes.
+    kept = {mf::Device::open("host")};
+    EXPECT_TRUE(comes_to_rest(10'000)) << live_opencl_buffers() << " buffers are left";
+    kept = devices_to_mix();
+  };
+  sweep({start, [](const auto&) { return stop_opencl_faults(); }, check_driver, true});
 }
 #endif

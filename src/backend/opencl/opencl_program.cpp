@@ -154,6 +154,7 @@ void enqueue_kernel(const Context& context, cl_command_queue queue, Program& pro
                               ? cl.clSetKernelArg(built.kernel.get(), i, sizeof(void*), &buffer)
                               : cl.clSetKernelArg(built.kernel.get(), i, argument.bytes, argument.value);
     if (status != CL_SUCCESS) {
+      if (status == CL_OUT_OF_RESOURCES || status == CL_OUT_OF_HOST_MEMORY) fail_call(status, "clSetKernelArg");
       fail(Code::invalid_argument, "kernel '", built.name, "' refused argument ", i, ", of ", Bytes{argument.bytes},
            ": ", error_name(status));
     }
