@@ -33,7 +33,7 @@ void swap_on_host(const Words& out, Words& in, int other) {
 
 /// `exchange(stream, out, in)` on device buffers of memferry's.
 template <class Exchange>
-Rival on_buffers(std::string name, const mf::Device& device, const Words& own, Exchange exchange) {
+Rival on_buffers(std::string name, const mf::Device& device, const Words& own, Exchange&& exchange) {
   const mf::Stream stream = device.stream();
   const auto out = device.allocate<std::uint32_t>(own.size());
   const auto in = device.allocate<std::uint32_t>(own.size());
