@@ -25,7 +25,7 @@ Stream adopt_stream(const Device& device, mfy_backend backend, std::uintptr_t qu
     options.owner = owner;
     call(mfy_stream_adopt, device.get(), backend, pointer_at(queue), &options, stream.out());
   };
-  owners.size() == 0 ? adopt({}) : hand_over(owners, adopt);
+  owners.empty() ? adopt({}) : hand_over(owners, adopt);
   return stream;
 }
 
