@@ -1,8 +1,11 @@
 add_executable(memferry_benchmarks
-  batch.cpp file.cpp import.cpp kernel.cpp lookup.cpp main.cpp pinned.cpp pool.cpp run.cpp strided.cpp
+  batch.cpp file.cpp growth.cpp import.cpp kernel.cpp libraries.cpp lookup.cpp main.cpp pinned.cpp pool.cpp run.cpp strided.cpp
   ${PROJECT_SOURCE_DIR}/tools/cli/sampling.cpp)
 target_include_directories(memferry_benchmarks PRIVATE ${PROJECT_SOURCE_DIR}/tools/cli)
 target_link_libraries(memferry_benchmarks PRIVATE memferry memferry_warnings Threads::Threads ${CMAKE_DL_LIBS})
+
+# These two are slow to compile and large to link, so only `./dev bench` asks for them.
+option(MEMFERRY_LIBRARY_PEERS "Measure Boost.Compute and OpenMP offload too, if they are found" OFF)
 
 # The peers are optional. Those that are not in the system's folders are found through CMAKE_PREFIX_PATH.
 find_package(umf 1.0 CONFIG QUIET)
@@ -24,6 +27,25 @@ find_library(MEMFERRY_OPENCL_LIBRARY OpenCL)
 if(TARGET memferry_opencl_headers AND MEMFERRY_OPENCL_LIBRARY)
   target_link_libraries(memferry_benchmarks PRIVATE memferry_opencl_headers ${MEMFERRY_OPENCL_LIBRARY})
   target_compile_definitions(memferry_benchmarks PRIVATE BENCH_WITH_OPENCL)
+  find_path(MEMFERRY_BOOST_INCLUDE_DIR boost/compute/core.hpp)
+  if(MEMFERRY_LIBRARY_PEERS AND MEMFERRY_BOOST_INCLUDE_DIR)
+    target_sources(memferry_benchmarks PRIVATE boost_compute.cpp)
+    target_include_directories(memferry_benchmarks SYSTEM PRIVATE ${MEMFERRY_BOOST_INCLUDE_DIR})
+    set_property(SOURCE libraries.cpp APPEND PROPERTY COMPILE_DEFINITIONS BENCH_WITH_BOOST)
+  endif()
+endif()
+
+find_program(MEMFERRY_OFFLOAD_CLANG clang-19)
+find_library(MEMFERRY_OFFLOAD_LIBRARY omptarget PATHS /usr/lib/llvm-19/lib NO_DEFAULT_PATH)
+find_library(MEMFERRY_OPENMP_LIBRARY omp PATHS /usr/lib/llvm-19/lib NO_DEFAULT_PATH)
+if(MEMFERRY_LIBRARY_PEERS AND MEMFERRY_OFFLOAD_CLANG AND MEMFERRY_OFFLOAD_LIBRARY AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  set(target_code ${CMAKE_CURRENT_BINARY_DIR}/libopenmp_target.so)
+  add_custom_command(OUTPUT ${target_code} DEPENDS openmp_target.c VERBATIM
+    COMMAND ${MEMFERRY_OFFLOAD_CLANG} -O2 -shared -fPIC -fopenmp -fopenmp-targets=x86_64-pc-linux-gnu
+            -Wl,-rpath,/usr/lib/llvm-19/lib ${CMAKE_CURRENT_SOURCE_DIR}/openmp_target.c -o ${target_code})
+  target_sources(memferry_benchmarks PRIVATE openmp_offload.cpp ${target_code})
+  target_link_libraries(memferry_benchmarks PRIVATE ${target_code} ${MEMFERRY_OFFLOAD_LIBRARY} ${MEMFERRY_OPENMP_LIBRARY})
+  set_property(SOURCE libraries.cpp APPEND PROPERTY COMPILE_DEFINITIONS BENCH_WITH_OPENMP)
 endif()
 
 if(TARGET memferry_cuda_headers)

@@ -18,6 +18,8 @@ groups (all of them if none is named):
   strided  transposes, planes and pitched rows, beside memcpy, the Rect call and packing by hand
   file     read_file, cached and cold, beside mmap and a plain OpenCL write
   model    the cost of many tensors, and the host memory that a load of 5 GiB needs
+  others   copies, beside Boost.Compute and OpenMP offload if they were found at build time
+  growth   each kind of work at ten times its size
 
 --device NAME   as Device::open takes it; the default device if left out
 --quick         small workloads, only to see that everything works
@@ -41,6 +43,8 @@ constexpr auto groups = std::to_array<Group>({
     {"strided", bench::strided_group},
     {"file", bench::file_group},
     {"model", bench::model_group},
+    {"others", bench::libraries_group},
+    {"growth", bench::growth_group},
 });
 
 int run_command(std::span<char*> arguments) {

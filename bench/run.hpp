@@ -72,6 +72,8 @@ void pinned_group(Run& run);
 void lookup_group(Run& run);
 void import_group(Run& run);
 void kernel_group(Run& run);
+void libraries_group(Run& run);
+void growth_group(Run& run);
 void batch_group(Run& run);
 void strided_group(Run& run);
 void file_group(Run& run);

@@ -6,6 +6,7 @@ build_packages=(g++ cmake ninja-build opencl-c-headers libcli11-dev nlohmann-jso
 opencl_packages=(ocl-icd-libopencl1 pocl-opencl-icd)
 test_packages=("${build_packages[@]}" "${opencl_packages[@]}" mesa-opencl-icd oclgrind ocl-icd-opencl-dev libgtest-dev
   gfortran libopenmpi-dev openmpi-bin libclblast-dev pkg-config util-linux python3-dev python3-venv)
+peer_packages=(libvulkan-dev libboost-dev clang-19 clang-tools-19 libomp-19-dev)
 lint_packages=(clang-22 clang-format-22 clang-tidy-22 shellcheck git)
 fuzz_packages=(clang-22 libclang-rt-22-dev)
 

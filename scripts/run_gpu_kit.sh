@@ -37,7 +37,8 @@ all_steps() {
     step 10 "beside the CUDA runtime" "$kit/bin/example_cuda_runtime"
   fi
   step 100 bench "$kit/bin/memferry" bench --no-cold
-  step 130 benchmarks "$kit/bin/memferry_benchmarks"
+  step 40 tune "$kit/bin/memferry" bench --tune --samples 3
+  step 85 benchmarks "$kit/bin/memferry_benchmarks" pinned batch strided import pool
 
   printf '\n===== summary =====\n'
   ((${#failed[@]} > 0)) || { echo "Every step passed." && return 0; }

@@ -2,7 +2,7 @@
 add_library(memferry_internals OBJECT
   base/address_space.cpp base/copy_loops.cpp base/cpu_copy.cpp base/failure.cpp base/page_locks.cpp base/pages.cpp
   base/process.cpp base/settings.cpp base/workers.cpp
-  backend/backend.cpp backend/left_out.cpp backend/storage.cpp
+  backend/backend.cpp backend/description.cpp backend/left_out.cpp backend/storage.cpp
   backend/host/command_list.cpp backend/host/cpu_queue.cpp backend/host/host_backend.cpp
   backend/sim/sim_backend.cpp backend/opencl/opencl_traits.cpp backend/cuda/ptx_entry.cpp
   core/allocate.cpp core/allocation.cpp core/allocator.cpp core/arena.cpp core/attached.cpp core/deferred.cpp

@@ -64,8 +64,20 @@ struct Description {
   bool runs_late = false;         // queued work runs only when asked for
 
   Size max_fill_pattern = 1;  // Queue::fill takes powers of two up to this
+
+  // Thresholds, which the environment may override.
+  Size direct_up_to = unlimited;
   Size stage_uploads_from = unlimited;
   Size stage_downloads_from = unlimited;
+  // From published measurements on GPUs: their drivers reach most of the link's rate from pieces of 28 KiB.
+  Size pack_below = 32 * kib;
+  // A ring of four such slots stays in a last-level cache, and published measurements show no gain from larger ones.
+  Size slot_bytes = 4 * mib;
+
+  bool stages() const { return stage_uploads_from != unlimited || stage_downloads_from != unlimited; }
 };
+
+/// With the thresholds that the environment sets. Fails if one is malformed.
+Description with_settings(Description device);
 
 }  // namespace mfy

@@ -34,6 +34,8 @@ void fill_serially(std::byte* to, Size bytes, std::span<const std::byte> pattern
 
 }  // namespace
 
+constinit std::atomic<Size> streaming_from{default_streaming_from};
+
 CopyFunction run_copier(Size bytes, bool streams) {
   static constexpr CopyFunction plain = [](std::byte* to, const std::byte* from, Size count) {
     std::memcpy(to, from, count);

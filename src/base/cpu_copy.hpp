@@ -1,6 +1,7 @@
 // Copies and fills by the CPU, on several threads when they are large.
 #pragma once
 
+#include <atomic>
 #include <cstring>
 #include <span>
 
@@ -12,7 +13,8 @@ namespace mfy {
 inline constexpr Size parallel_copy_from = 512 * kib;
 
 // With a 32 MiB last-level cache, cached stores win up to 8 MiB and streaming stores from 16 MiB.
-inline constexpr Size streaming_from = 12 * mib;
+inline constexpr Size default_streaming_from = 12 * mib;
+extern std::atomic<Size> streaming_from;
 
 using CopyFunction = void (*)(std::byte* to, const std::byte* from, Size bytes);
 /// The best loop for runs of this size, on one thread. `streams`: they are part of a copy too large for the cache.

@@ -1,5 +1,6 @@
 #include "core/device.hpp"
 
+#include "base/cpu_copy.hpp"
 #include "base/settings.hpp"
 #include "base/workers.hpp"
 #include "core/checker/checker.hpp"
@@ -48,6 +49,7 @@ Ref<Device> Device::open(const DeviceId& wanted) {
   // Outside the lock: a driver may take a second to make a context.
   start_observers();
   set_thread_limit(count_setting("MEMFERRY_THREADS").value_or(0));
+  streaming_from = size_setting("MEMFERRY_STREAMING_FROM").value_or(default_streaming_from);
   auto backend = wanted.adopted.context ? driver.adopt(wanted.adopted) : driver.open(wanted.index);
   if (wanted.adopted.context && wanted.adopted != backend->native()) return open({wanted.api, 0, backend->native()});
   auto fresh = Ref<Device>::adopt(new Device(std::move(backend)));

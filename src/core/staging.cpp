@@ -3,8 +3,6 @@
 namespace mfy {
 namespace {
 
-// A ring of four such slots stays in a last-level cache, and published measurements show no gain from larger ones.
-constexpr Size largest_slot = 4 * mib;
 constexpr Size room_alignment = 256;
 
 }  // namespace
@@ -31,7 +29,8 @@ Size Staging::slot_bytes() const {
   // Room for two rings, so that one stalled stream leaves some for the others, and for the user's own pinned memory.
   const Size room = std::min(limit_.load(), budget_->limit.load() / 2);
   if (room < page_size()) return 0;
-  return std::clamp(round_down(room / (2 * slots_in_ring), page_size()), page_size(), largest_slot);
+  return std::clamp(round_down(room / (2 * slots_in_ring), page_size()), page_size(),
+                    round_down(backend_.description().slot_bytes, page_size()));
 }
 
 /// Needs the mutex.

@@ -37,15 +37,16 @@ bool runs_inline(const Description& device, Size bytes) { return bytes <= inline
 
 RouteChoice choose_route(const Description& device, const CopyFacts& copy) {
   if (copy.forced != Route::none) return forced_route(device, copy);
-  const bool has_ring = device.stage_uploads_from != unlimited;
+  const bool has_ring = device.stages();
   if (has_ring && copy.timing == Timing::source_read && copy.stream_busy && copy.bytes <= overtake_up_to &&
       (!is_host(copy.to) || device.runs_host_work)) {
     return {Route::staged, "the stream is busy, and staging frees the source at once"};
   }
-  if (copy.from != Side::device && copy.to != Side::device) {
+  const bool host_to_host = is_host(copy.from) && is_host(copy.to);
+  if (host_to_host || (copy.from != Side::device && copy.to != Side::device && copy.bytes <= device.direct_up_to)) {
     const bool would_block = copy.timing == Timing::queued && !device.runs_host_work &&
                              (copy.stream_busy || !runs_inline(device, copy.bytes));
-    if (would_block && !(is_host(copy.from) && is_host(copy.to))) {
+    if (would_block && !host_to_host) {
       return {Route::driver, "only the driver can queue this copy"};
     }
     return {Route::direct, "the CPU reaches both ends"};
@@ -55,7 +56,7 @@ RouteChoice choose_route(const Description& device, const CopyFacts& copy) {
   if (copy.timing == Timing::queued && device.queues_pageable) {
     return {Route::driver, "the driver copies borrowed memory in stream order"};
   }
-  if (!has_ring) return {Route::driver, "the device's memory is host memory, so staging would only add a copy"};
+  if (!has_ring) return {Route::driver, "on this device staging would only add a copy"};
   if (copy.bytes >= (is_host(copy.from) ? device.stage_uploads_from : device.stage_downloads_from)) {
     return {Route::staged, "the host memory is pageable"};
   }

@@ -7,10 +7,9 @@
 namespace mfy {
 namespace {
 
-// From published measurements on GPUs, not ours: a kernel overtakes the driver between 16 and 64 small pieces, the
-// driver reaches most of the link's rate from pieces of 28 KiB, and its 2D copy needs rows of several hundred bytes.
+// From published measurements on GPUs, not ours: a kernel overtakes the driver between 16 and 64 small pieces, and the
+// driver's 2D copy needs rows of several hundred bytes.
 constexpr Size few_calls = 16;
-constexpr Size large_call = 32 * kib;
 constexpr Size few_runs = 256;
 constexpr Size wide_run = 512;
 
@@ -49,8 +48,8 @@ Strides::Axis take_longest(Strides& strides, Test suits) {
 
 }  // namespace
 
-bool DriverLoad::is_light() const {
-  return (calls <= few_calls || bytes / calls >= large_call) && (runs <= few_runs || bytes / runs >= wide_run);
+bool DriverLoad::is_light(const Description& device) const {
+  return (calls <= few_calls || bytes / calls >= device.pack_below) && (runs <= few_runs || bytes / runs >= wide_run);
 }
 
 MethodChoice choose_method(const Description& device, const ScatteredFacts& facts) {
@@ -65,9 +64,9 @@ MethodChoice choose_method(const Description& device, const ScatteredFacts& fact
 
   // A host range is the driver's only where a contiguous one would be.
   const bool driver_takes_it =
-      !has_host_end || (is_queued ? copy.from == Side::pinned || copy.to == Side::pinned || device.queues_pageable
-                                  : device.stage_uploads_from == unlimited);
-  if (driver_takes_it && facts.load.is_light()) return {Method::driver, "the pieces are few or large"};
+      !has_host_end ||
+      (is_queued ? copy.from == Side::pinned || copy.to == Side::pinned || device.queues_pageable : !device.stages());
+  if (driver_takes_it && facts.load.is_light(device)) return {Method::driver, "the pieces are few or large"};
   const MethodChoice packing = choose_packing(facts);
   if (packing.method == Method::pack_on_host && is_queued && driver_takes_it &&
       (copy.stream_busy || device.runs_late)) {

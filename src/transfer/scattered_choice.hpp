@@ -13,7 +13,7 @@ struct DriverLoad {
   Size calls = 1;
 
   /// Drivers fall off a cliff on many narrow rows, and on many small calls.
-  bool is_light() const;
+  bool is_light(const Description& device) const;
 };
 
 enum class Method {

@@ -99,7 +99,8 @@ Transfer move_any(Stream& stream, const Spans& ends, const Shape& shape, Timing 
   const DriverLoad load = load_of(shape);
   ScatteredFacts facts{{from.side(), to.side(), load.bytes, timing, !stream.timeline().idle(), forced}, load};
   if (const Role host = host_role(ends); ends[host].end.pinned) {
-    if constexpr (std::is_same_v<Shape, Strides>) facts.host_side_is_light = side_is_light(shape, host);
+    if constexpr (std::is_same_v<Shape, Strides>)
+      facts.host_side_is_light = side_is_light(device.description(), shape, host);
     facts.kernels_reach_host = kernels_reach(device, ends[host]);
   }
   MethodChoice choice = choose_method(device.description(), facts);

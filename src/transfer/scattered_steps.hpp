@@ -22,7 +22,7 @@ DriverLoad load_of(const Strides& strides);
 DriverLoad load_of(const Pieces& pieces);
 
 /// Whether the driver could move that side to or from dense memory at full speed, for pack_on_device.
-bool side_is_light(const Strides& strides, Role role);
+bool side_is_light(const Description& device, const Strides& strides, Role role);
 
 /// These only queue. The host end, if there is one, stays as it is until the stream gets there.
 void hand_to_driver(Stream& stream, const Spans& ends, const Strides& strides);

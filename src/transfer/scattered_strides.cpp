@@ -56,8 +56,8 @@ DriverLoad load_of(const Strides& strides) {
   return {strides.bytes(), strides.bytes() / boxes.box.width, boxes.outer.runs()};
 }
 
-bool side_is_light(const Strides& strides, Role role) {
-  return load_of(strides.ordered_by(role).with_dense(other_than(role))).is_light();
+bool side_is_light(const Description& device, const Strides& strides, Role role) {
+  return load_of(strides.ordered_by(role).with_dense(other_than(role))).is_light(device);
 }
 
 void hand_to_driver(Stream& stream, const Spans& ends, const Strides& strides) { submit_boxes(stream, ends, strides); }
@@ -87,7 +87,8 @@ bool pack_on_host(Stream& stream, const Spans& ends, const Strides& strides) {
   const Size bytes = ordered.bytes();
   const Size step = std::min({Ring::step_for(bytes), largest_step, bytes});
   // Without a workspace the driver scatters, which is slow but still takes the host's side off its hands.
-  const Ref<Allocation> workspace = side_is_light(ordered, device) ? Ref<Allocation>() : workspace_for(stream, step);
+  const Ref<Allocation> workspace =
+      side_is_light(stream.device().description(), ordered, device) ? Ref<Allocation>() : workspace_for(stream, step);
 
   Ring ring(stream);
   for (Size at = 0; at < bytes;) {

@@ -99,3 +99,32 @@ TEST_F(Limits, CopiesWorkWithinAnyStagingOrPinnedCap) {
 }
 
 }  // namespace
+
+TEST(Thresholds, ComeFromTheEnvironmentWhenADeviceOpens) {
+  const auto route_under = [](const char* device, const char* name, const char* value, auto copy) {
+    setenv(name, value, 1);
+    const std::shared_ptr<void> restore(nullptr, [=](void*) { unsetenv(name); });
+    const mf::Stream stream = mf::Device::open(device).stream();
+    const auto buffer = stream.allocate<Byte>(mib);
+    stream.fill(buffer, 1);
+    stream.sync();
+    return copy(stream, buffer).route;
+  };
+  Bytes host(mib);
+  const auto up = [&](const auto& stream, const auto& buffer) { return stream.copy(host, buffer); };
+  const auto down = [&](const auto& stream, const auto& buffer) { return stream.copy(buffer, host); };
+  const auto pieces = [&](const auto& stream, const auto& buffer) {
+    std::vector<mf::Piece> list(100);
+    for (std::size_t i = 0; i < list.size(); ++i) list[i] = {i * 2 * page, (2 * i + 1) * page, page};
+    return stream.copy_pieces(buffer, buffer, list);
+  };
+  EXPECT_EQ(route_under("host", "MEMFERRY_DIRECT_UP_TO", "1M", up), mf::Route::direct);
+  EXPECT_EQ(route_under("host", "MEMFERRY_DIRECT_UP_TO", "512K", up), mf::Route::driver);
+  EXPECT_EQ(route_under("sim", "MEMFERRY_STAGE_UPLOADS_FROM", "2M", up), mf::Route::driver);
+  EXPECT_EQ(route_under("sim", "MEMFERRY_STAGE_DOWNLOADS_FROM", "unlimited", down), mf::Route::driver);
+  EXPECT_EQ(route_under("sim", "MEMFERRY_PACK_BELOW", "4K", pieces), mf::Route::driver);
+  EXPECT_EQ(route_under("sim", "MEMFERRY_PACK_BELOW", "8K", pieces), mf::Route::packed);
+  EXPECT_FAILS(invalid_argument, route_under("sim", "MEMFERRY_SLOT_BYTES", "12", up), "MEMFERRY_SLOT_BYTES",
+               "12 bytes");
+  EXPECT_FAILS(invalid_argument, route_under("host", "MEMFERRY_STREAMING_FROM", "soon", up), "'soon'");
+}

@@ -1,8 +1,10 @@
 #include <algorithm>
+#include <fstream>
 #include <tuple>
 
 #include "bench_run.hpp"
 #include "host_memory.hpp"
+#include "plot.hpp"
 
 namespace cli {
 namespace {
@@ -37,6 +39,10 @@ std::vector<std::size_t> fitting_sizes(BenchRun& run) {
     }
   }
   return sizes;
+}
+
+void check_written(const std::ostream& file, const std::string& path) {
+  if (!file) throw std::system_error(errno, std::generic_category(), "cannot write " + path);
 }
 
 }  // namespace
@@ -89,6 +95,10 @@ bool can_stage(const mf::Stream& stream, ConstBytes host, const mf::Buffer<std::
 BenchResult bench(const BenchOptions& options) {
   BenchRun run(options);
   const std::vector<std::size_t> sizes = fitting_sizes(run);
+  if (options.plot) {
+    if (!run.timed) throw std::runtime_error(run.result.device.name + " is simulated, and has no rates to plot");
+    check_written(std::ofstream(*options.plot, std::ios::app), *options.plot);  // now, and not a minute from now
+  }
   if (!run.timed) run.drop(Work::ring, sizes.back(), "it is measured beside a real device only");
   if (run.result.device.kind != mf::DeviceKind::cpu) run.drop(Work::bare, sizes.back(), "the device is not a CPU");
   for (const Work work : {Work::staged, Work::bare, Work::ring}) {
@@ -107,6 +117,11 @@ BenchResult bench(const BenchOptions& options) {
     if (run.wants(work)) measure_fresh(run, work, sizes.back());
   }
   std::ranges::sort(run.result.rows, {}, [](const Row& row) { return std::tuple(row.work, row.direction, row.bytes); });
+  if (options.plot) {
+    std::ofstream file(*options.plot);
+    write_plot(file, run.result);
+    check_written(file.flush(), *options.plot);
+  }
   return std::move(run.result);
 }
 

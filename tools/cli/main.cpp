@@ -21,7 +21,7 @@ struct Runner {
     if (result.error) throw std::runtime_error(*result.error);
   }
   void operator()(const LoadOptions& options) const { print(load(options)); }
-  void operator()(const BenchOptions& options) const { print(bench(options)); }
+  void operator()(const BenchOptions& options) const { options.tune ? print(tune(options)) : print(bench(options)); }
   void operator()(const CheckOptions& options) const {
     const CheckResult result = check(options, [this](const CheckResult& so_far) {
       if (!json) print_step(so_far);

@@ -72,10 +72,16 @@ void describe_bench(CLI::App& command, BenchOptions& options, bool& no_cold) {
   command.add_option_function<List>("--sizes", set_sizes, "Such as 4KiB,16MiB; by default ten from 8 B to 512 MiB")
       ->delimiter(',')
       ->type_name("LIST");
-  command.add_option_function<List>("--only", set_works, "Some of: " + work_names())->delimiter(',')->type_name("LIST");
+  CLI::Option* const only = command.add_option_function<List>("--only", set_works, "Some of: " + work_names());
+  only->delimiter(',')->type_name("LIST");
   command.add_option_function<std::string>("--samples", set_samples, "For each side of a row; by default 9")
       ->type_name("N");
   command.add_flag("--no-cold", no_cold, "Leave out fresh_cold, which idles for half of the run");
+  const auto set_plot = [&](const std::string& file) { options.plot = file; };
+  CLI::Option* const plot = command.add_option_function<std::string>("--plot", set_plot, "Draw rate against size");
+  plot->type_name("FILE.svg");
+  command.add_flag("--tune", options.tune, "Measure this device's thresholds instead, and print them as settings")
+      ->excludes(plot, only);
 }
 
 void describe_check(CLI::App& command, CheckOptions& options) {
@@ -121,6 +127,9 @@ std::variant<Request, ExitStatus> parse_arguments(int count, const char* const* 
     if (auto* const chosen = std::get_if<BenchOptions>(&request.command)) {
       if (no_cold) std::erase(chosen->works, Work::fresh_cold);
       if (chosen->works.empty()) throw CLI::ValidationError("--only", "nothing is left to measure");
+      if (chosen->plot && std::ranges::count(chosen->works, Work::pageable) == 0) {
+        throw CLI::ValidationError("--plot", "it draws the pageable rows, which --only leaves out");
+      }
     }
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? ExitStatus::success : ExitStatus::wrong_usage;

@@ -32,6 +32,8 @@ struct BenchOptions {
   std::vector<std::size_t> sizes{8, 256, 4 * kib, 64 * kib, 256 * kib, mib, 4 * mib, 16 * mib, 64 * mib, 512 * mib};
   std::size_t samples = 9;
   std::vector<Work> works{all_works.begin(), all_works.end()};
+  bool tune = false;
+  std::optional<std::string> plot;
 };
 
 struct CheckOptions {

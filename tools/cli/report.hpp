@@ -5,12 +5,14 @@
 #include "check.hpp"
 #include "info.hpp"
 #include "load.hpp"
+#include "tune.hpp"
 
 namespace cli {
 
 void print_text(const InfoResult& result);
 void print_text(const LoadResult& result);
 void print_text(const BenchResult& result);
+void print_text(const TuneResult& result);
 /// The heading if there is no case yet, else the last case.
 void print_step(const CheckResult& so_far);
 /// The totals, which follow the steps.
@@ -19,6 +21,7 @@ void print_text(const CheckResult& result);
 void print_json(const InfoResult& result);
 void print_json(const LoadResult& result);
 void print_json(const BenchResult& result);
+void print_json(const TuneResult& result);
 void print_json(const CheckResult& result);
 
 constexpr std::string_view name_of(mf::ImportSupport support) {

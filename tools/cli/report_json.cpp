@@ -149,6 +149,14 @@ void print_json(const BenchResult& result) {
                   {"skipped", list_of(result.skipped)}});
 }
 
+void print_json(const TuneResult& result) {
+  Json settings = Json::array();
+  for (const auto& [name, value, evidence] : result.settings) {
+    settings.push_back({{"name", name}, {"value", value}, {"evidence", evidence}});
+  }
+  print("bench", {{"device", result.device.name}, {"device_info", json_of(result.device)}, {"settings", settings}});
+}
+
 void print_json(const CheckResult& result) {
   print("check", {{"device", result.device.name},
                   {"device_info", json_of(result.device)},

@@ -196,6 +196,13 @@ void print_text(const BenchResult& result) {
   }
 }
 
+void print_text(const TuneResult& result) {
+  std::cout << "# For " << result.device.name << ", " << result.device.model << ". A shell can read this.\n";
+  for (const auto& [name, value, evidence] : result.settings) {
+    std::cout << "\n# " << evidence << "\nexport " << name << '=' << value << '\n';
+  }
+}
+
 void print_step(const CheckResult& so_far) {
   if (so_far.cases.empty()) {
     print_device(so_far.device);

@@ -66,7 +66,7 @@ Description describe(Size ordinal) {
 class CudaBackend final : public Backend {
  public:
   explicit CudaBackend(Size ordinal)
-      : description_(describe(ordinal)), context_(std::make_shared<Context>(device_at(ordinal))) {}
+      : description_(with_settings(describe(ordinal))), context_(std::make_shared<Context>(device_at(ordinal))) {}
 
   const Description& description() const override { return description_; }
 

@@ -73,7 +73,7 @@ class HostDriver final : public Driver {
     description_ = describe_host();
     return {description_};
   }
-  std::shared_ptr<Backend> open(Size) override { return std::make_shared<HostBackend>(description_); }
+  std::shared_ptr<Backend> open(Size) override { return std::make_shared<HostBackend>(with_settings(description_)); }
 
  private:
   Description description_;

@@ -70,7 +70,9 @@ std::vector<Id> list_of(List list) {
 class OpenclBackend final : public Backend {
  public:
   OpenclBackend(Found found, Owned<cl_context> context)
-      : found_(std::move(found)), context_(std::make_shared<Context>(Context{std::move(context), found_.device})) {}
+      : found_(std::move(found)), context_(std::make_shared<Context>(Context{std::move(context), found_.device})) {
+    found_.description = with_settings(found_.description);
+  }
 
   const Description& description() const override { return found_.description; }
 

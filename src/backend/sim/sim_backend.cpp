@@ -140,7 +140,7 @@ class SimDriver final : public Driver {
     if (const auto choice = choice_setting("MEMFERRY_SIM_CHECKS", {"off", "on", "strict"})) {
       sim.checks = static_cast<Checks>(*choice + 1);
     }
-    return std::make_shared<SimBackend>(std::move(sim));
+    return std::make_shared<SimBackend>(with_settings(std::move(sim)));
   }
 };
 
