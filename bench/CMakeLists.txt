@@ -2,6 +2,7 @@ add_executable(memferry_benchmarks
   batch.cpp file.cpp growth.cpp import.cpp kernel.cpp libraries.cpp lookup.cpp main.cpp pinned.cpp pool.cpp run.cpp strided.cpp
   ${PROJECT_SOURCE_DIR}/tools/cli/sampling.cpp)
 target_include_directories(memferry_benchmarks PRIVATE ${PROJECT_SOURCE_DIR}/tools/cli)
+memferry_precompile(memferry_benchmarks random memferry/memferry.hpp)
 target_link_libraries(memferry_benchmarks PRIVATE memferry memferry_warnings Threads::Threads ${CMAKE_DL_LIBS})
 
 # These two are slow to compile and large to link, so only `./dev bench` asks for them.

@@ -9,3 +9,12 @@ if(MEMFERRY_SANITIZE)
     "$<$<COMPILE_LANGUAGE:C,CXX>:-fsanitize=${MEMFERRY_SANITIZE};-fno-sanitize-recover=all;-fno-omit-frame-pointer>")
   add_link_options(-fsanitize=${MEMFERRY_SANITIZE})
 endif()
+
+# Parsing these is most of the time that a small source takes. clang-tidy runs without them, so it still finds a missing
+# include.
+function(memferry_precompile target)
+  set(headers algorithm array atomic chrono condition_variable deque functional list map memory mutex optional span
+              string thread unordered_map vector ${ARGN})
+  list(TRANSFORM headers REPLACE "(.+)" "$<$<COMPILE_LANGUAGE:CXX>:<\\1$<ANGLE-R>>")
+  target_precompile_headers(${target} PRIVATE ${headers})
+endfunction()

@@ -79,6 +79,7 @@ target_link_libraries(memferry PRIVATE memferry_internals memferry_warnings)
 # A vector load of fields that were just stored one by one stalls the CPU, which doubles the cost of a small call.
 foreach(target memferry memferry_internals)
   target_compile_options(${target} PRIVATE -fno-tree-slp-vectorize -fno-plt -ftls-model=initial-exec)
+  memferry_precompile(${target})
 endforeach()
 
 # nodelete: worker threads, and the handlers for exit and fork, outlive a dlclose.

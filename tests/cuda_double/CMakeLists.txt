@@ -10,6 +10,7 @@ set_target_properties(cuda_double PROPERTIES
   CXX_VISIBILITY_PRESET default
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 target_include_directories(cuda_double INTERFACE ${CMAKE_CURRENT_SOURCE_DIR}/..)
+memferry_precompile(cuda_double)
 target_link_libraries(cuda_double PUBLIC memferry_cuda_headers PRIVATE memferry_warnings Threads::Threads)
 target_link_options(cuda_double PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:-Bsymbolic-functions LINKER:-z,nodelete)
