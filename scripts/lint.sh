@@ -25,6 +25,9 @@ fi
 echo "== layers"
 scripts/check_layers.sh
 
+echo "== the docs' samples and links"
+scripts/check_docs.py
+
 echo "== each public header alone"
 cuda=$(sed -n 's/^MEMFERRY_CUDA_INCLUDE_DIR:PATH=//p' build/CMakeCache.txt)
 mpi=$(sed -n 's/^MPI_C_HEADER_DIR:PATH=//p' build/CMakeCache.txt)
