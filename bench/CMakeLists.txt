@@ -45,7 +45,7 @@ if(MEMFERRY_LIBRARY_PEERS AND MEMFERRY_OFFLOAD_CLANG AND MEMFERRY_OFFLOAD_LIBRAR
     COMMAND ${MEMFERRY_OFFLOAD_CLANG} -O2 -shared -fPIC -fopenmp -fopenmp-targets=x86_64-pc-linux-gnu
             -Wl,-rpath,/usr/lib/llvm-19/lib ${CMAKE_CURRENT_SOURCE_DIR}/openmp_target.c -o ${target_code})
   target_sources(memferry_benchmarks PRIVATE openmp_offload.cpp ${target_code})
-  target_link_libraries(memferry_benchmarks PRIVATE ${target_code} ${MEMFERRY_OFFLOAD_LIBRARY} ${MEMFERRY_OPENMP_LIBRARY})
+  target_link_libraries(memferry_benchmarks PRIVATE ${target_code} ${MEMFERRY_OPENMP_LIBRARY} ${MEMFERRY_OFFLOAD_LIBRARY})
   set_property(SOURCE libraries.cpp APPEND PROPERTY COMPILE_DEFINITIONS BENCH_WITH_OPENMP)
 endif()
 

@@ -137,6 +137,7 @@ TEST_F(Tensors, ACopyWithItsOwnHomeSynchronisesOnlyItsElements) {
   const mf::Tensor tensor(padded);
   stream.bind(tensor, home, {.sharing = mf::Sharing::never});
   stream.copy(Ints{1, 2, 3, 4}, tensor);
+  stream.sync();
   home[7] = -1;
   stream.copy(tensor, mf::HostTensor(home, padded));
   EXPECT_EQ(Ints(home.begin() + 5, home.begin() + 11), (Ints{1, 2, -1, 8, 3, 4}));
