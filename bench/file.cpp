@@ -188,8 +188,8 @@ void measure_host_memory(const Run& run, const mf::Device& device) {
       const auto loaded = stream.map_read(tensors.at(std::to_string(i)).buffer<std::uint32_t>());
       verify(std::memcmp(loaded.data(), expected(i).span().data(), each) == 0, "each tensor has its own bytes");
     }
-    run.count(size_name(count * each) + (route == mf::Route::staged ? " staged" : "") + ", host memory", beyond / mib,
-              " MiB more", static_cast<double>(device.limits().staging_bytes) / mib + 32);
+    run.count(size_name(count * each) + (route == mf::Route::staged ? ", staged" : ""), beyond / mib, " MiB",
+              static_cast<double>(device.limits().staging_bytes) / mib + 32);
   }
 }
 
@@ -206,8 +206,13 @@ void file_group(Run& run) {
 
 void model_group(Run& run) {
   const mf::Device device = mf::Device::open(run.device());
-  run.begin("Loading safetensors", device);
+  run.begin("Loading many tensors", device);
   measure_many_tensors(run, device);
+}
+
+void resident_group(Run& run) {
+  const mf::Device device = mf::Device::open(run.device());
+  run.begin("Peak resident host memory of a load, beyond its tensors", device);
   measure_host_memory(run, device);
 }
 

@@ -17,7 +17,8 @@ groups (all of them if none is named):
   batch    scattered pieces, beside a loop of driver calls
   strided  transposes, planes and pitched rows, beside memcpy, the Rect call and packing by hand
   file     read_file, cached and cold, beside mmap and a plain OpenCL write
-  model    the cost of many tensors, and the host memory that a load of 5 GiB needs
+  model    a load of 100,000 tiny tensors, beside one of 10,000
+  resident the host memory that a load of 5 GiB needs; it writes that file to TMPDIR or /var/tmp
   others   copies, beside Boost.Compute and OpenMP offload if they were found at build time
   growth   each kind of work at ten times its size
 
@@ -43,6 +44,7 @@ constexpr auto groups = std::to_array<Group>({
     {"strided", bench::strided_group},
     {"file", bench::file_group},
     {"model", bench::model_group},
+    {"resident", bench::resident_group},
     {"others", bench::libraries_group},
     {"growth", bench::growth_group},
 });

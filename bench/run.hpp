@@ -78,5 +78,6 @@ void batch_group(Run& run);
 void strided_group(Run& run);
 void file_group(Run& run);
 void model_group(Run& run);
+void resident_group(Run& run);
 
 }  // namespace bench

@@ -10,7 +10,7 @@ fi
 
 rm -rf "$kit"
 mkdir -p "$kit/bin" "$kit/lib" "$kit/spare"
-for program in memferry conformance_tests memferry_benchmarks example_cuda_runtime; do
+for program in memferry conformance_tests file_tests memferry_benchmarks example_cuda_runtime; do
   if [[ -e $build/bin/$program ]]; then strip -o "$kit/bin/$program" "$build/bin/$program"; fi
 done
 strip -o "$kit/lib/libmemferry.so.0" "$build/lib/libmemferry.so.0"

@@ -33,6 +33,7 @@ all_steps() {
   step 15 info "$kit/bin/memferry" info
   step 50 check "$kit/bin/memferry" check
   step 150 conformance "$kit/bin/conformance_tests" --gtest_brief=1
+  step 15 files "$kit/bin/file_tests" --gtest_brief=1 --gtest_filter='Ranges*:Loading*:Saving*'
   if [[ $MEMFERRY_DEVICE == cuda* && -e $kit/bin/example_cuda_runtime ]]; then
     step 10 "beside the CUDA runtime" "$kit/bin/example_cuda_runtime"
   fi

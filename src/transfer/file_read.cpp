@@ -29,10 +29,9 @@ class Reader {
   Reader(Stream& stream, FileJob& job) : stream_(stream), job_(job), reads_(job.options().direct_io) {}
 
   void read_in_place(std::span<const FileRead> reads) {
-    for (const FileRead& read : reads) {
-      const Access access = End::of(stream_.device(), read.to).write(read.to.size);
-      stream_.clear_for({&access, 1});
-    }
+    std::vector<Access> accesses(reads.size());
+    std::ranges::transform(reads, accesses.begin(), [](const FileRead& read) { return writing(read.to); });
+    stream_.clear_for(accesses);
     for (const FileRead& read : reads) add_to_round(read, read.to.host());
     finish_round();
   }
@@ -185,15 +184,15 @@ void read_regions(Stream& stream, std::span<const FileRead> reads, FileJob& job)
     const Way way = key(run.front()).first;
     std::vector<Slice> slices(run.size());
     std::ranges::transform(run, slices.begin(), &FileRead::to);
-    observe_file(stream, run.front().from.file->path(), slices, true,
-                 way == Way::staged ? Route::staged : Route::direct, [&] {
-                   within_reach(stream, End::of(stream.device(), run.front().to), [&](Stream& near) {
-                     Reader reader(near, job);
-                     if (way == Way::in_place) return reader.read_in_place(run);
-                     if (way == Way::staged) return reader.read_staged(run);
-                     for (const FileRead& read : run) reader.read_mapped(read);
-                   });
-                 });
+    const auto read_on = [&](Stream& near) {
+      Reader reader(near, job);
+      if (way == Way::in_place) return reader.read_in_place(run);
+      if (way == Way::staged) return reader.read_staged(run);
+      for (const FileRead& read : run) reader.read_mapped(read);
+    };
+    const Route route = way == Way::staged ? Route::staged : Route::direct;
+    observe_file(stream, run.front().from.file->path(), slices, true, route,
+                 [&] { within_reach(stream, End::of(stream.device(), slices.front()), read_on); });
   });
 }
 

@@ -10,9 +10,10 @@ Route route_for(Stream& stream, Slice slice, Route forced) {
 }
 
 void write_in_place(Stream& stream, std::span<const Slice> slices, OutputFile& file, FileJob& job) {
+  std::vector<Access> accesses(slices.size());
+  std::ranges::transform(slices, accesses.begin(), [](Slice slice) { return Access{slice.allocation}; });
+  stream.clear_for(accesses);
   for (const Slice& slice : slices) {
-    const Access access{slice.allocation};
-    stream.clear_for({&access, 1});
     for (Size at = 0; at < slice.size; at += FileJob::report_every) {
       const Size count = std::min(slice.size - at, FileJob::report_every);
       file.append({slice.host() + at, count});

@@ -1,14 +1,20 @@
-# Tests with Huge in their name need gigabytes. Headers and Replacing are the same on any device, and run once.
+# Tests with Huge in their name need gigabytes. These suites do not depend on the default device:
+set(once Headers*:Replacing*:FileStaging*)
 memferry_test_program(file_tests ${CMAKE_CURRENT_SOURCE_DIR})
 foreach(device IN LISTS MEMFERRY_TEST_DEVICES)
-  memferry_add_test(files ON ${device} COMMAND file_tests --gtest_filter=-*Huge*:Headers*:Replacing*)
+  memferry_add_test(files ON ${device} COMMAND file_tests --gtest_filter=-*Huge*:${once})
 endforeach()
-memferry_add_test(file_formats ON host COMMAND file_tests --gtest_filter=Headers*:Replacing*)
+memferry_add_test(file_formats ON host COMMAND file_tests --gtest_filter=${once})
 
 if(NOT MEMFERRY_SANITIZE)
   foreach(device sim pocl)
     memferry_add_test(huge_file ON ${device} COMMAND file_tests --gtest_filter=*Huge* PROPERTIES RESOURCE_LOCK memory)
   endforeach()
+
+  add_library(plain_file_system MODULE preload/plain_file_system.c)
+  target_link_libraries(plain_file_system PRIVATE memferry_warnings)
+  memferry_add_test(file_fallbacks ON host COMMAND env LD_PRELOAD=$<TARGET_FILE:plain_file_system>
+                    $<TARGET_FILE:file_tests> --gtest_filter=Ranges*:Replacing*:-*Huge*)
 endif()
 
 # Against NumPy and the safetensors package, which are in the Python package's test environment.

@@ -1,5 +1,7 @@
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 
 #include <random>
 
@@ -133,7 +135,7 @@ TEST_F(Ranges, AreAllCheckedBeforeAByteIsWritten) {
   EXPECT_TRUE(all_bytes_are(download(stream, buffer), 1));
 }
 
-TEST_F(Ranges, ReportProgressAndCanBeCancelled) {
+TEST_F(Ranges, ReportProgressToCodeThatMayUseTheStreamOrCancel) {
   put("data", "");
   fs::resize_file("data", 40 * mib);
   const auto buffer = device.allocate<Byte>(40 * mib);
@@ -141,6 +143,9 @@ TEST_F(Ranges, ReportProgressAndCanBeCancelled) {
   const auto note = [&](std::size_t done, std::size_t total) {
     EXPECT_EQ(total, 40 * mib);
     reports.push_back(done);
+    const auto other = device.allocate<Byte>(4);
+    stream.copy(Bytes(4, 1), other);
+    EXPECT_TRUE(all_bytes_are(download(stream, other), 1));
     return true;
   };
   mf::read_file(stream, "data", {{0, buffer}}, {.progress = note});
@@ -177,6 +182,33 @@ TEST_F(Ranges, AreWrittenOneAfterAnother) {
     EXPECT_EQ(mf::write_file(stream, "data", {}, way).route, mf::Route::none);
     EXPECT_EQ(fs::file_size("data"), 0U);
   }
+}
+
+TEST_F(Ranges, StayOutOfThePageCacheWithDirectIo) {
+  constexpr std::size_t pages = 256;
+  put("data", "");
+  const int file = open("data", O_RDONLY | O_DIRECT);
+  struct statfs system{};
+  ASSERT_EQ(statfs(".", &system), 0);
+  if (file < 0 || close(file) != 0 || (system.f_type != EXT4_SUPER_MAGIC && system.f_type != XFS_SUPER_MAGIC)) {
+    GTEST_SKIP() << "this file system is not known to honour O_DIRECT";
+  }
+  const auto cached_pages = [&] {
+    const int own = open("data", O_RDONLY);
+    void* const mapped = mmap(nullptr, pages * page, PROT_READ, MAP_SHARED, own, 0);
+    Bytes resident(pages);
+    EXPECT_EQ(mincore(mapped, pages * page, resident.data()), 0);
+    munmap(mapped, pages * page);
+    close(own);
+    return static_cast<std::size_t>(std::ranges::count(resident, 1));
+  };
+  const auto buffer = device.allocate<Byte>(pages * page);
+  stream.fill(buffer, 3);
+  mf::write_file(stream, "data", {buffer}, {.direct_io = true});
+  mf::read_file(stream, "data", {{1, buffer.drop_front(1)}}, {.direct_io = true});
+  EXPECT_EQ(cached_pages(), 0U);
+  mf::read_file(stream, "data", {{0, buffer}});
+  EXPECT_GT(cached_pages(), 0U);
 }
 
 TEST_F(Ranges, AsTheDocumentationShows) {
@@ -223,4 +255,36 @@ TEST_F(Ranges, AtOddOffsetsOfAHugeFileNeedOnlyTheStagingCap) {
   const auto cut = [](std::size_t done, std::size_t) { return done == 0 || truncate("data", 2 * gib) == 0; };
   EXPECT_FAILS(out_of_range, mf::read_file(stream, "data", {{size, ranges[0].buffer}}), "past the end");
   EXPECT_FAILS(io, mf::read_file(stream, "data", ranges, {.progress = cut}), "cut short");
+}
+
+class FileStaging : public OnSim, InFolder {};
+
+TEST_F(FileStaging, ReadsOnWhileEarlierSlotsAreInFlight) {
+  const Bytes data = random_bytes(16 * mib);
+  put("data", "", data);
+  const auto buffer = device.allocate<Byte>(data.size());
+  mf::sim::Hold hold(stream);
+  mf::read_file(stream, "data", {{0, buffer}});
+  EXPECT_EQ(counts().commands_queued, 4U);
+  EXPECT_EQ(counts().commands_run, 0U);
+  hold.release();
+  EXPECT_TRUE(same_bytes(download(stream, buffer), data));
+}
+
+TEST_F(FileStaging, UploadsVeryManySmallTensorsInFewCopies) {
+  std::vector<std::string> members(2000);
+  for (std::size_t i = 0; i < members.size(); ++i) members[i] = member(std::to_string(i), "U8", "", i, i + 1);
+  put("model", safetensors_header(object(members)), random_bytes(members.size()));
+  EXPECT_EQ(mf::load(stream, "model").size(), members.size());
+  EXPECT_LE(counts().commands_queued, 4U);
+}
+
+TEST_F(FileStaging, KeepsTheOldFileIfTheDeviceFails) {
+  put("data", "old");
+  const auto buffer = device.allocate<Byte>(mib);
+  stream.fill(buffer, 1);
+  stream.sync();
+  mf::sim::inject(device, mf::sim::Fault::execution, {.skip = 3});
+  EXPECT_FAILS(driver, mf::write_file(stream, "data", {buffer}));
+  EXPECT_EQ(contents("data"), (Bytes{'o', 'l', 'd'}));
 }

@@ -16,7 +16,6 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-CHECKPOINTS = ["sentence-transformers/all-MiniLM-L6-v2", "openai-community/gpt2"]
 NUMPY_TYPES = ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8", "c8", "c16"]
 NARROW_TYPES = ["bfloat16", "float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz", "float8_e8m0fnu"]
 SHAPES = [(), (0,), (3, 0, 2), (1,), (5, 7), (2, 3, 4, 5)]
@@ -28,7 +27,7 @@ def random_array(dtype, shape):
     """Any bits, so NaNs with payloads too."""
     dtype = np.dtype(dtype)
     count = int(np.prod(shape)) * dtype.itemsize
-    return random.integers(0, 2 if dtype == np.bool_ else 256, count, np.uint8).view(dtype).reshape(shape)
+    return random.integers(0, 2 if dtype.kind == "b" else 256, count, np.uint8).view(dtype).reshape(shape)
 
 
 def write_npy_files(folder):
@@ -115,16 +114,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("relay", help="the file_relay program")
     parser.add_argument("files", nargs="*", type=Path, help="by default, files that the references write now")
-    parser.add_argument("--checkpoints", action="store_true", help="download and check " + " and ".join(CHECKPOINTS))
     options = parser.parse_args()
 
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         files = options.files
-        if options.checkpoints:
-            from huggingface_hub import hf_hub_download
-
-            files += [Path(hf_hub_download(model, "model.safetensors")) for model in CHECKPOINTS]
         if not files:
             write_npy_files(folder)
             write_safetensors_files(folder)
