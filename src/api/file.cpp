@@ -109,7 +109,7 @@ mfy_status mfy_tensor_file_get_info(mfy_tensor_file* file, mfy_tensor_file_info*
     write_struct(info, {.struct_size = 0,
                         .entry_count = own.entries().size(),
                         .metadata_count = own.metadata().size(),
-                        .shard_count = own.shards().size(),
+                        .shard_count = own.shard_count(),
                         .size = own.bytes(),
                         .format = static_cast<mfy_format>(own.format()),
                         .reserved = {}});
@@ -123,7 +123,7 @@ mfy_status mfy_tensor_file_get_entry(mfy_tensor_file* file, uint64_t index, mfy_
                          .name = text_to_c(own.name),
                          .shape = own.shape.data(),
                          .rank = own.shape.size(),
-                         .path = file_of(file).shards()[own.shard].path().c_str(),
+                         .path = file_of(file).shard_of(own).path().c_str(),
                          .offset = own.offset,
                          .size = own.size,
                          .dtype = to_c(own.dtype),

@@ -89,7 +89,7 @@ class Load {
   Part part_of(const Entry& entry, LoadRequest& request) const {
     Part part{&request,
               Layout::dense(entry.dtype, entry.shape, order_of(entry)),
-              {&file_.shards()[entry.shard], entry.offset, entry.size, {}, entry.swap}};
+              {&file_.shard_of(entry), entry.offset, entry.size, {}, entry.swap}};
     if (request.slices.empty()) return part;
     Layout stored = part.layout;
     for (const auto [axis, start, count] : request.slices) stored = stored.slice(axis, start, count, 1);

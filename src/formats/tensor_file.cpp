@@ -33,6 +33,15 @@ Header read_header(const InputFile& file, Content content, std::string_view star
   });
 }
 
+std::unique_ptr<InputFile> open_shard(const InputFile& index, std::string path) {
+  try {
+    return std::make_unique<InputFile>(std::move(path));
+  } catch (const Failure& failure) {
+    fail(failure.code(), "cannot load ", in_quotes(index.path()), ": a shard is ",
+         failure.code() == Code::not_found ? "missing: " : "unreadable: ", failure.what());
+  }
+}
+
 }  // namespace
 
 Content detect_named(std::string_view name, std::string_view start) {
@@ -40,49 +49,42 @@ Content detect_named(std::string_view name, std::string_view start) {
 }
 
 TensorFile::TensorFile(const std::string& path) : path_(path) {
-  const InputFile& file = shards_.emplace_back(file_for(path));
-  const std::string start = start_of(file);
-  const Content content = detect_named(file.path(), start);
+  auto file = std::make_unique<InputFile>(file_for(path));
+  const std::string start = start_of(*file);
+  const Content content = detect_named(file->path(), start);
   format_ = format_of(content);
   if (content == Content::raw) {
-    refuse_format("cannot load ", in_quotes(file.path()), ": ",
-                  start.empty() ? "it is empty" : "it is neither .npy nor safetensors; read_file takes any bytes");
+    refuse_format("cannot load ", in_quotes(file->path()), ": ",
+                  start.empty() ? "it is empty" : "it is neither .npy nor safetensors");
   }
   if (content == Content::index) {
-    read_shards(file);
+    read_shards(*file);
   } else {
-    add(read_header(file, content, start));
-    names_ = about(file.path(), [&] { return NameIndex(entries_); });
+    Header header = read_header(*file, content, start);
+    names_ = about(file->path(), [&] { return NameIndex(header.entries); });
+    add(std::move(header), std::move(file));
   }
 }
 
 void TensorFile::read_shards(const InputFile& index) {
-  const std::string index_path = index.path();
-  const std::vector<safetensors::Placement> placements = about(index_path, [&] {
+  const std::vector<safetensors::Placement> placements = about(index.path(), [&] {
     return safetensors::parse_index(index.read_text(0, checked({0, index.size()}, index.size()).size));
   });
-  shards_.clear();
-
   std::map<std::string_view, Size> numbers;
   for (const auto& placement : placements) numbers.emplace(placement.shard, 0);
-  const std::string folder = folder_of_index(index_path, numbers.begin()->first);
+  const std::string folder = folder_of_index(index.path(), numbers.begin()->first);
   for (auto& [name, number] : numbers) {
     number = shards_.size();
-    try {
-      shards_.emplace_back(text(folder, name));
-    } catch (const Failure& failure) {
-      fail(failure.code(), "cannot load ", in_quotes(index_path), ": a shard is ",
-           failure.code() == Code::not_found ? "missing: " : "unreadable: ", failure.what());
+    std::unique_ptr<InputFile> shard = open_shard(index, text(folder, name));
+    const std::string start = start_of(*shard);
+    if (detect_named(shard->path(), start) != Content::safetensors) {
+      refuse_format("cannot load ", in_quotes(index.path()), ": the shard ", in_quotes(name), " is not safetensors");
     }
-    const InputFile& shard = shards_.back();
-    const std::string start = start_of(shard);
-    if (detect_named(shard.path(), start) != Content::safetensors) {
-      refuse_format("cannot load ", in_quotes(index_path), ": the shard ", in_quotes(name), " is not safetensors");
-    }
-    add(read_header(shard, Content::safetensors, start));
+    Header header = read_header(*shard, Content::safetensors, start);
+    add(std::move(header), std::move(shard));
   }
 
-  about(index_path, [&] {
+  about(index.path(), [&] {
     names_ = NameIndex(entries_);
     for (const auto& [name, shard] : placements) {
       const std::optional<Size> found = names_.find(entries_, name);
@@ -92,11 +94,12 @@ void TensorFile::read_shards(const InputFile& index) {
   });
 }
 
-void TensorFile::add(Header header) {
+void TensorFile::add(Header header, std::unique_ptr<InputFile> shard) {
   for (Entry& entry : header.entries) {
-    entry.shard = static_cast<std::uint32_t>(shards_.size() - 1);
+    entry.shard = static_cast<std::uint32_t>(shards_.size());
     bytes_ += entry.size;
   }
+  shards_.push_back(std::move(shard));
   if (entries_.empty()) {
     entries_ = std::move(header.entries);
   } else {

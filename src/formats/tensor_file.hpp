@@ -1,7 +1,7 @@
 // An open .npy or safetensors file, or all the shards of a model, with their checked headers.
 #pragma once
 
-#include <deque>
+#include <memory>
 
 #include "base/input_file.hpp"
 #include "base/ref.hpp"
@@ -20,7 +20,8 @@ class TensorFile : public Counted<TensorFile> {
   Format format() const { return format_; }
   std::span<const Entry> entries() const { return entries_; }
   std::span<const std::pair<std::string, std::string>> metadata() const { return metadata_; }
-  const std::deque<InputFile>& shards() const { return shards_; }
+  Size shard_count() const { return shards_.size(); }
+  const InputFile& shard_of(const Entry& entry) const { return *shards_[entry.shard]; }
   Size bytes() const { return bytes_; }
 
   /// These fail with out_of_range and not_found.
@@ -29,11 +30,11 @@ class TensorFile : public Counted<TensorFile> {
 
  private:
   void read_shards(const InputFile& index);
-  void add(Header header);
+  void add(Header header, std::unique_ptr<InputFile> shard);
 
   std::string path_;
   Format format_ = Format::raw;
-  std::deque<InputFile> shards_;
+  std::vector<std::unique_ptr<InputFile>> shards_;
   std::vector<Entry> entries_;
   NameIndex names_;
   std::vector<std::pair<std::string, std::string>> metadata_;  // by key
