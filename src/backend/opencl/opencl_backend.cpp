@@ -87,6 +87,10 @@ class OpenclBackend final : public Backend {
       return storage;
     }
     const bool coherent = device.direct_access || (memory == Memory::shared && traits.fine_grained_svm);
+    // Only whole, aligned huge pages are granted. On a CPU the padding is never touched, and so takes no memory.
+    if (device.direct_access && bytes >= huge_page_size && fits(bytes, huge_page_size, device.max_buffer_bytes)) {
+      alignment = std::max(alignment, huge_page_size);
+    }
     if (coherent) return allocate_coherent(context_, bytes, alignment);
     const bool over_aligned = alignment > device.alignment;
     const bool shares_pages = device.import_rule.support != ImportSupport::none;
