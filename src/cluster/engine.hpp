@@ -31,6 +31,7 @@ struct EngineFacts {
   bool has_messages = false;
   std::optional<Api> heap_api;     // the heap is device memory
   std::optional<Api> message_api;  // messages take device addresses
+  bool outlives_team = true;       // it may write into an unfinished operation after its team has gone
 };
 
 class Engine {

@@ -15,6 +15,7 @@ class LoneEngine final : public Engine {
     facts.name = "none";
     facts.node_size = 1;
     facts.has_messages = true;
+    facts.outlives_team = false;
   }
 
   bool is_running() override { return true; }

@@ -62,6 +62,7 @@ Ref<Team> Team::create(std::unique_ptr<Engine> engine, Device* given) {
 }
 
 Team::~Team() {
+  if (!facts().outlives_team) return;
   attempt([&] {
     const Operations left = unfinished_operations();
     auto& abandoned = per_process<Abandoned>();

@@ -18,6 +18,28 @@ void run_guarded(Timeline& timeline, Size tick, const HostWork& function) {
   }
 }
 
+/// Goes with a function into its queue, and lets go of what was kept for it once the queue is done with it. On a stream
+/// that fails, its tick is never known to be done, and handles that it has captured would keep the device open.
+class Ticket {
+ public:
+  using Kept = std::shared_ptr<void>;
+
+  explicit Ticket(const std::shared_ptr<Kept>& kept) : kept_(kept) {}
+  Ticket(const Ticket&) = delete;
+  Ticket& operator=(const Ticket&) = delete;
+  ~Ticket() {
+    if (kept_.expired()) return;
+    const auto let_go = [](void* given) {
+      const std::unique_ptr<std::weak_ptr<Kept>> weak(static_cast<std::weak_ptr<Kept>*>(given));
+      if (const auto kept = weak->lock()) kept->reset();
+    };
+    attempt([&] { postpone(let_go, new std::weak_ptr<Kept>(kept_)); });
+  }
+
+ private:
+  std::weak_ptr<Kept> kept_;
+};
+
 }  // namespace
 
 void run_host_function(Stream& stream, std::vector<Access> accesses, std::shared_ptr<void> kept, HostWork function) {
@@ -30,10 +52,13 @@ void run_host_function(Stream& stream, std::vector<Access> accesses, std::shared
     return;
   }
   const Ref<Attached> keeper = Attached::create(stream.device(), Memory::borrowed, 0);
-  keeper->owners.push_back(std::move(kept));
+  const auto shared = std::make_shared<Ticket::Kept>(std::move(kept));
+  keeper->owners.push_back(shared);
   accesses.push_back({keeper.get()});
   stream.submit(accesses, [&](Queue& queue, Size tick) {
-    queue.call([&timeline, tick, function = std::move(function)] { run_guarded(timeline, tick, function); });
+    queue.call([&timeline, tick, function = std::move(function), ticket = std::make_shared<Ticket>(shared)] {
+      run_guarded(timeline, tick, function);
+    });
   });
 }
 

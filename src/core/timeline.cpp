@@ -67,10 +67,10 @@ void Timeline::close() noexcept {
   {
     const std::lock_guard lock(mutex_);
     closed_ = true;
-    if (broken_ || idle()) return;
+    if (idle() || (broken_ && (exposed() || !queue_))) return;
     queue = queue_;
     // This mark answers for every tick, so the application may destroy a queue that it lent.
-    marked = attempt([&] { add_mark(next_tick(), false); });
+    marked = !broken_ && attempt([&] { add_mark(next_tick(), false); });
   }
   if (!marked && exposed()) {
     fail_at(unlimited, {Code::misuse, "a stream was dropped while its native queue could not be used"});
@@ -291,10 +291,13 @@ void Timeline::outlast(Size tick) noexcept {
 
 bool Timeline::peek(Size tick) noexcept {
   attempt([&] {
-    if (const Mark mark = cover(tick); !mark.marker || poll(mark, Effort::peek)) return;
+    const Mark mark = cover(tick);
+    if (!mark.marker || poll(mark, Effort::peek)) return;
     std::unique_lock lock(mutex_);
+    const bool is_orphan = closed_ && runs_late_;  // nobody else will ever ask for its work
     const Mark oldest = marks_.size() >= most_marks ? marks_.front() : Mark{};
     lock.unlock();
+    if (is_orphan) poll(mark, Effort::push);
     if (oldest.marker) poll(oldest, Effort::peek);
   });
   return reached(tick);

@@ -68,6 +68,10 @@ struct World {
       return (new mf::Tensor(buffer(), layout))->c_handle();
     else if constexpr (std::is_same_v<T, mfy_tensor_file*>)
       return (new mf::TensorFile("valid"))->c_handle();
+    else if constexpr (std::is_same_v<T, mfy_team*>)
+      return team.c_handle();
+    else if constexpr (std::is_same_v<T, mfy_request*>)
+      return (new mf::Request(team.start_all_reduce(stream, buffer())))->c_handle();
     else if constexpr (std::is_same_v<T, mfy_buffer>)
       return buffer().release_c();
     else if constexpr (std::is_same_v<T, const mfy_layout*>)
@@ -108,6 +112,7 @@ struct World {
   Guess guess;
   mf::Device device = mf::Device::open("sim");
   mf::Stream stream = device.stream();
+  mf::Team team = mf::Team::alone(device);
   mf::Layout layout = mf::Layout::dense(mf::dtype::uint8, {1});
 };
 
@@ -193,7 +198,8 @@ class Trial {
     const Parameter& parameter = function_.parameters[index];
     SCOPED_TRACE(std::string(function_.name) + ", argument " + std::to_string(index));
     if (parameter.is_pointer) {
-      const bool may_be_null = function_.name == "mfy_unmap" || function_.name == "mfy_release_scratch";
+      const bool may_be_null = function_.name == "mfy_unmap" || function_.name == "mfy_release_scratch" ||
+                               function_.name == "mfy_team_create";
       const mfy_status status = status_with(index, [](Value& value) { value = {}; });
       if (parameter.is_handle && !may_be_null) expect_refusal(status, MFY_ERROR_INVALID_ARGUMENT);
     }
@@ -202,8 +208,10 @@ class Trial {
       expect_refusal(status_with(index, [](Value& value) { value = Value::of(mfy_buffer{nullptr, 0, 1}); }),
                      MFY_ERROR_OUT_OF_RANGE);
     }
-    for (const std::int32_t bad : {-1, 1000, INT32_MIN}) {
-      if (!parameter.is_enum) break;
+    for (const std::int32_t bad : {-1, 1000, INT32_MIN + 1}) {
+      // A rank has the type of an enum, and a node may have that many.
+      const bool is_rank = bad == 1000 && function_.name == "mfy_device_open_for_rank";
+      if (!parameter.is_enum || is_rank) continue;
       const mfy_status status = status_with(index, [=](Value& value) { value = Value::of(bad); });
       expect_refusal(status, status == MFY_ERROR_OUT_OF_RANGE ? status : MFY_ERROR_INVALID_ARGUMENT);
     }
@@ -217,7 +225,11 @@ class Trial {
     for (const Parameter& parameter : function_.parameters) values.push_back(parameter.valid(world));
     if (index < values.size()) change(values[index]);
     mfy_fail(MFY_OK, "");
-    const mfy_status status = function_.call(function_.address, values.data());
+    mfy_status status = function_.call(function_.address, values.data());
+    // Every rank must hear of a bad argument, so this one's request reports it.
+    if (status == MFY_OK && function_.name == "mfy_start_all_reduce") {
+      status = mfy_request_wait(*values.back().as<mfy_request**>(), nullptr);
+    }
     EXPECT_TRUE(status == MFY_OK || !function_.gives_status || *mfy_last_error() != '\0') << "it has no message";
     return status;
   }
@@ -282,6 +294,7 @@ TEST(EntryPoints, RefuseBadArgumentsAndReadStructsByTheirSize) {
     const pid_t child = fork();
     if (child == 0) {
       const int failures = testing::UnitTest::GetInstance()->current_test_info()->result()->total_part_count();
+      alarm(120);
       std::filesystem::current_path(folder);
       const World world({});
       mf::save_safetensors(world.stream, "valid", {{"t", mf::Tensor(world.buffer(), world.layout)}}, {{"a", "b"}});

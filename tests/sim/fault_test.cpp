@@ -44,6 +44,15 @@ TEST_F(Faults, MemoryThatAFailedStreamMayTouchIsNotReused) {
   EXPECT_NE(device.allocate<Byte>(mib, mf::Memory::pinned).span().data(), address);
 }
 
+TEST_F(Faults, AHostFunctionThatWillNeverRunLetsGoOfWhatItCaptured) {
+  const auto captured = std::make_shared<int>();
+  mf::sim::inject(device, Fault::execution);
+  stream.call([captured] {});
+  EXPECT_FAILS(driver, stream.sync());
+  device.trim();
+  EXPECT_EQ(captured.use_count(), 1);
+}
+
 TEST_F(Faults, ARefusedCommandLeavesTheStreamUsable) {
   const Bytes data = random_bytes(2 * mib);
   const auto buffer = device.allocate<Byte>(data.size());

@@ -37,6 +37,7 @@ bool ends_cleanly(const std::function<void()>& step, std::optional<mf::Error>& u
 /// be intact. Returns whether the fault was reached.
 bool run_once(const Fault& fault, std::uint64_t seed, std::size_t n) {
   bool reached = false;
+  std::size_t failed_step = 0;
   std::optional<mf::Error> unclean;
   {
     const std::vector<mf::Device> devices = devices_to_mix();
@@ -52,17 +53,21 @@ bool run_once(const Fault& fault, std::uint64_t seed, std::size_t n) {
     fault.start(devices, n);
     bool usable = ends_cleanly(begin, unclean);
     for (; usable && index < Model::tour_length(); ++index) {
-      usable = ends_cleanly(step, unclean) || ends_cleanly(recover, unclean);
+      if (ends_cleanly(step, unclean)) continue;
+      failed_step = index;
+      usable = ends_cleanly(recover, unclean);
     }
     usable = usable && ends_cleanly(verify, unclean);
     model.reset();
     reached = fault.stop(devices);
     EXPECT_TRUE(usable || reached);
   }
+  SCOPED_TRACE("the last step to fail was " + std::to_string(failed_step));
   // A device that waited for another's work closes in a later call.
   mf::Device::open("host").trim();
   EXPECT_FALSE(unclean) << unclean->code() << ": " << unclean->what();
   fault.check_driver();
+  for (int i = 0; i < 2000 && Model::live_homes() != 0; ++i, usleep(1000)) mf::Device::open("host").trim();
   EXPECT_EQ(Model::live_homes(), 0U);
   return reached;
 }

@@ -115,6 +115,7 @@ class Model {
   void pieces();
   void blocks();
   void strided();
+  void exchange();
   void read_file();
   void save_and_load();
 

@@ -237,6 +237,18 @@ void Model::strided() {
   });
 }
 
+/// A message from the only rank of a team to itself.
+void Model::exchange() {
+  Part from = any_part(any_region());
+  Part to = any_part(any_region(from.region));
+  from.size = to.size = std::min(from.size, to.size);
+  const mf::Team team = mf::Team::alone(stream().device());
+  use(from, false);
+  use(to, true);
+  team.exchange(stream(), from.buffer(), 0, to.buffer(), 0);
+  put(from.expected(), to.expected());
+}
+
 void Model::read_file() {
   const Part to = any_part(any_region());
   const std::size_t offset = below(100);
