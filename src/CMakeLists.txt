@@ -77,8 +77,9 @@ target_include_directories(memferry PUBLIC
 target_compile_features(memferry INTERFACE cxx_std_20)
 target_link_libraries(memferry PRIVATE memferry_internals memferry_warnings)
 # A vector load of fields that were just stored one by one stalls the CPU, which doubles the cost of a small call.
+# Not -ftls-model=initial-exec: it would cover the C++ runtime's variables too, and dlopen fails once those are in use.
 foreach(target memferry memferry_internals)
-  target_compile_options(${target} PRIVATE -fno-tree-slp-vectorize -fno-plt -ftls-model=initial-exec)
+  target_compile_options(${target} PRIVATE -fno-tree-slp-vectorize -fno-plt)
   memferry_precompile(${target})
 endforeach()
 

@@ -54,7 +54,7 @@ inline constexpr unsigned lane_count = 8;
 /// it finds it taken, so threads spread out only as far as they collide, and one thread alone uses lane 0.
 template <class LockOf>
 unsigned lock_own_lane(LockOf&& lock_of) noexcept {
-  static constinit thread_local unsigned own = 0;
+  [[gnu::tls_model("initial-exec")]] static constinit thread_local unsigned own = 0;
   unsigned lane = own;
   if (lock_of(lane).try_lock()) [[likely]] {
     return lane;

@@ -77,7 +77,7 @@ auto Pool::first_of_arenas(Step&& step) {
 /// A thread keeps to one arena until it runs into another thread that allocates there. So threads spread out only as
 /// far as they collide, and one that only frees or reads statistics drives nobody away from their slabs.
 Arena& Pool::lock_own_arena() {
-  static constinit thread_local unsigned own_lane = 0;
+  [[gnu::tls_model("initial-exec")]] static constinit thread_local unsigned own_lane = 0;
   const void* const self = &own_lane;
   Arena& arena = arenas_[own_lane];
   if (!arena.lock.try_lock()) [[unlikely]] {

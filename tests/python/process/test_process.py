@@ -28,6 +28,12 @@ def test_importing_starts_no_driver_or_thread_and_needs_only_numpy():
     )
 
 
+def test_importing_works_after_another_library_has_used_the_cpp_runtime():
+    # As PyTorch and JAX do. The runtime's thread-local variables then cannot move to static storage.
+    program = "import ctypes; ctypes.CDLL('libstdc++.so.6')['__cxa_get_globals'](); import memferry"
+    assert_silent(run_python(program))
+
+
 def test_forked_workers_open_devices_and_inherited_handles_raise():
     assert_silent(
         run_python(
