@@ -33,7 +33,7 @@ class Ticket {
       const std::unique_ptr<std::weak_ptr<Kept>> weak(static_cast<std::weak_ptr<Kept>*>(given));
       if (const auto kept = weak->lock()) kept->reset();
     };
-    attempt([&] { postpone(let_go, new std::weak_ptr<Kept>(kept_)); });
+    attempt([&] { postpone(let_go, std::make_unique<std::weak_ptr<Kept>>(kept_).release()); });
   }
 
  private:

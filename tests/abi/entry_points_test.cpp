@@ -222,6 +222,7 @@ class Trial {
   mfy_status status_with(std::size_t index, const std::function<void(Value&)>& change) const {
     const World& world = *new World(guess_);
     std::vector<Value> values;
+    values.reserve(function_.parameters.size());
     for (const Parameter& parameter : function_.parameters) values.push_back(parameter.valid(world));
     if (index < values.size()) change(values[index]);
     mfy_fail(MFY_OK, "");

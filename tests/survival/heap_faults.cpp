@@ -13,7 +13,9 @@ constinit std::atomic<std::ptrdiff_t> live{0};
 
 void* allocate(std::size_t size, std::size_t alignment) {
   void* memory = nullptr;
-  if ((countdown != 0 && --countdown == 0) || posix_memalign(&memory, std::max(alignment, sizeof memory), size) != 0) {
+  const bool fails = countdown == 1;
+  if (countdown != 0) --countdown;
+  if (fails || posix_memalign(&memory, std::max(alignment, sizeof memory), size) != 0) {
     throw std::bad_alloc();
   }
   live.fetch_add(1, std::memory_order_relaxed);

@@ -16,7 +16,8 @@ cl_icd_dispatch real;
 template <auto member, class Result, class... Parameters>
 void make_fallible(Result (*&function)(Parameters...)) {
   function = [](Parameters... arguments) -> Result {
-    const bool fails = countdown != 0 && --countdown == 0;
+    const bool fails = countdown == 1;
+    if (countdown != 0) --countdown;
     if constexpr (std::is_same_v<Result, cl_int>) {
       return fails ? CL_OUT_OF_RESOURCES : (real.*member)(arguments...);
     } else {

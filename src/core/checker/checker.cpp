@@ -101,14 +101,14 @@ void Check::check(const Touch& touch, const Part& part) {
     fail(Code::misuse, "memory was freed or unmapped while it has a handle: ", *description_, " finds that ",
          part.place, " are gone. Drop the handle first, or give it an owner");
   }
-  const History& history = part.is_host ? all_.host : part.shadow->history;
+  const History& history = part.shadow && !part.is_host ? part.shadow->history : all_.host;
   if (const Conflict race = history.find_race(*lane_, part.bytes, part.writes); race.earlier) {
     fail(Code::misuse, "two streams race for ", place_of(touch, race.bytes), ": ", *description_,
          part.writes ? " writes" : " reads", " them, and ", *race.earlier->operation,
          race.earlier->writes ? " writes" : " reads",
          " them. Record an event after the earlier one, and have the other stream wait for it");
   }
-  if (part.writes || !is_tracked_device_memory(touch)) return;
+  if (part.writes || !part.shadow || !is_tracked_device_memory(touch)) return;
   const bool strict = stream_.device().description().checks == Checks::strict;
   if (const Range fresh = unwritten_in(part.shadow->written, part.bytes, strict); fresh.size() != 0) {
     fail(Code::misuse, "device memory is read before anything wrote it: ", *description_, " reads ",
