@@ -2,14 +2,14 @@
 
 set(devices host sim)
 if(TARGET memferry_opencl_headers)
-  list(APPEND devices pocl oclgrind)
-  # Rusticl 22.3 has data races of its own.
-  if(NOT MEMFERRY_SANITIZE MATCHES thread)
-    list(APPEND devices rusticl)
-  endif()
+  list(APPEND devices pocl oclgrind rusticl)
 endif()
 if(TARGET memferry_cuda_headers)
   list(APPEND devices cuda13 cuda12)
+endif()
+# A sanitizer looks at our own code, so one driver for each back end does. Rusticl 22.3 has data races of its own.
+if(MEMFERRY_SANITIZE)
+  list(REMOVE_ITEM devices oclgrind rusticl cuda12)
 endif()
 set(MEMFERRY_TEST_DEVICES ${devices} CACHE INTERNAL "")
 

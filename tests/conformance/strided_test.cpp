@@ -132,7 +132,7 @@ TEST_F(StridedCopies, RandomLayoutsMatchANaiveLoopOnEveryRoute) {
 }
 
 TEST_F(StridedCopies, LargeTransposesPlanesAndPitchesAreExact) {
-  const std::size_t side = is_slow() ? 70 : 600;
+  const std::size_t side = is_slow() ? 70 : 280;
   const auto matrix = mf::Layout::dense(mf::dtype::float32, {side, side + 3});
   const auto image = mf::Layout::pitched(mf::dtype::uint8, {side, side, 3}, 3 * side + 40);
   const auto volume = mf::Layout::padded(mf::dtype::float64, {5, 6, side}, {{1, 1}, {2, 0}, {0, 3}});

@@ -2,7 +2,8 @@
 
 #include <algorithm>
 
-void randomise(std::span<Byte> bytes, std::uint64_t seed) {
+// A sanitizer would check each word of gigabytes.
+[[gnu::no_sanitize("address", "thread", "undefined")]] void randomise(std::span<Byte> bytes, std::uint64_t seed) {
   Byte* const data = bytes.data();
   const std::size_t size = bytes.size();
   std::uint64_t state = seed * 0x9E3779B97F4A7C15 + 1;
@@ -10,7 +11,11 @@ void randomise(std::span<Byte> bytes, std::uint64_t seed) {
     state ^= state << 13;
     state ^= state >> 7;
     state ^= state << 17;
-    std::memcpy(data + at, &state, size - at < sizeof state ? size - at : sizeof state);
+    if (size - at >= sizeof state) {
+      std::memcpy(data + at, &state, sizeof state);
+    } else {
+      std::memcpy(data + at, &state, size - at);
+    }
   }
 }
 
