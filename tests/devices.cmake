@@ -32,11 +32,23 @@ function(memferry_add_test name)
   # The double's other side: an old driver, pageable memory read late, and registered memory at another address.
   set(cuda12 ${double} CUDA_DOUBLE_VERSION=12000 CUDA_DOUBLE_PAGEABLE=late CUDA_DOUBLE_ATTRIBUTES=91=0,113=0)
   set(environment ${${arg_ON}} POCL_CACHE_DIR=${PROJECT_BINARY_DIR}/pocl-cache)
+  if(MEMFERRY_SANITIZE)
+    # Listing the devices must not load Mesa, which leaks; and PoCL is to compile each kernel once, for any group size.
+    list(PREPEND environment OCL_ICD_VENDORS=/etc/OpenCL/vendors/pocl.icd POCL_WORK_GROUP_SPECIALIZATION=0)
+  endif()
 
   add_test(NAME ${name}.${arg_ON} COMMAND ${arg_COMMAND})
   # Oclgrind reports a misused buffer and still exits with 0.
   set_tests_properties(${name}.${arg_ON} PROPERTIES ENVIRONMENT "${environment}" LABELS ${arg_ON}
     FAIL_REGULAR_EXPRESSION "Invalid (read|write)|OCLGRIND FATAL ERROR" ${arg_PROPERTIES})
+
+  # PoCL 3.1 leaks while it compiles. A suppression would hide our own leaked buffers, so a first run fills its cache.
+  if(MEMFERRY_SANITIZE MATCHES address AND arg_ON STREQUAL pocl)
+    add_test(NAME ${name}.warm_up COMMAND ${arg_COMMAND})
+    set_tests_properties(${name}.warm_up PROPERTIES ENVIRONMENT "${environment};LSAN_OPTIONS=detect_leaks=0"
+      FIXTURES_SETUP ${name}.cache ${arg_PROPERTIES})
+    set_tests_properties(${name}.pocl PROPERTIES FIXTURES_REQUIRED ${name}.cache)
+  endif()
 endfunction()
 
 include(${CMAKE_CURRENT_LIST_DIR}/ranks.cmake)
