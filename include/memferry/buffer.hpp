@@ -47,7 +47,7 @@ class Buffer {
     return *this;
   }
   ~Buffer() {
-    if (c_.allocation) mfy_buffer_release({c_.allocation, 0, 0});  // copying all three could stall on recent stores
+    if (c_.allocation) mfy_allocation_release(c_.allocation);
   }
 
   std::size_t size() const noexcept { return c_.size / sizeof(T); }
@@ -163,7 +163,7 @@ Buffer<T> allocate(Function function, Source* source, std::size_t count, const A
   const bool is_default = c.memory == MFY_MEMORY_DEVICE && c.alignment == 0 && !c.unpooled;
   mfy_buffer made;
   check(function(source, count, sizeof(T), is_default ? nullptr : &c, &made));
-  return Buffer<T>::from_c({made.allocation, 0, count * sizeof(T)});  // as in ~Buffer
+  return Buffer<T>::from_c({made.allocation, 0, count * sizeof(T)});  // a copy of all three would stall
 }
 
 }  // namespace detail

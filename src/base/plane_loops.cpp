@@ -76,10 +76,30 @@ void copy_runs(std::byte* to, const std::byte* from, const Plane& plane) {
   for_each_run(to, from, plane, [=](std::byte* target, const std::byte* origin) { copy(target, origin, run); });
 }
 
-/// Every `step`-th element to contiguous memory: channels to planes. The compiler vectorises this with shuffles.
+/// Channels to planes, in one pass over the source.
+template <class T, Index channels>
+void deinterleave(std::byte* to, const std::byte* from, const Plane plane) {
+  constexpr Index size = sizeof(T);
+  const Index columns = signed_size(plane.columns);
+  // The planes do not overlap, which the compiler cannot know.
+#if !defined(__clang__)
+#pragma GCC ivdep
+#endif
+  for (Index i = 0; i < columns; ++i) {
+    for (Index channel = 0; channel < channels; ++channel) {
+      const T value = load<T>(from + (i * channels + channel) * size);
+      std::memcpy(to + channel * plane.to_row + i * size, &value, size);
+    }
+  }
+}
+
+/// Every `step`-th element to contiguous memory. The compiler vectorises these loops with shuffles.
 template <class T, Index step>
 void gather(std::byte* to, const std::byte* from, const Plane& plane) {
   constexpr Index size = sizeof(T);
+  if constexpr (step > 1) {
+    if (plane.rows == step && plane.from_row == size) return deinterleave<T, step>(to, from, plane);
+  }
   for_each_row(to, from, plane, plane.transposes() ? strip_bytes / (step * size) : plane.columns,
                [](std::byte* __restrict target, const std::byte* __restrict origin, Index count) {
                  for (Index i = 0; i < count; ++i) {

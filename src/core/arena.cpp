@@ -6,8 +6,8 @@ namespace mfy {
 namespace {
 
 // Splitting and merging are a third of the cost of a request. Blocks this small are most requests and few of the bytes.
-constexpr Size largest_parked = 512 * kib;
-constexpr Size most_parked_bytes = 8 * mib;
+constexpr Size largest_parked = 128 * kib;
+constexpr Size most_parked_bytes = 6 * mib;
 
 std::pair<Size, Slab*> entry_of(Slab& slab) { return {slab.storage->address, &slab}; }
 

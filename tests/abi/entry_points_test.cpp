@@ -74,6 +74,8 @@ struct World {
       return (new mf::Request(team.start_all_reduce(stream, buffer())))->c_handle();
     else if constexpr (std::is_same_v<T, mfy_buffer>)
       return buffer().release_c();
+    else if constexpr (std::is_same_v<T, mfy_allocation*>)
+      return buffer().release_c().allocation;
     else if constexpr (std::is_same_v<T, const mfy_layout*>)
       return layout.c_handle();
     else if constexpr (std::is_same_v<T, mfy_dtype>)

@@ -44,6 +44,8 @@ MFY_API void mfy_buffer_retain(mfy_buffer buffer);
 /** Memory is never reused under queued work, so this is safe at any time. It waits only for the last reference of a
  *  pin, import or adopted buffer that has no owner: after that, its memory may be freed. */
 MFY_API void mfy_buffer_release(mfy_buffer buffer);
+/** The same for `buffer.allocation`, which spares the copy of a struct. */
+MFY_API void mfy_allocation_release(mfy_allocation* allocation);
 
 /** A part of `buffer`. It lives on the same reference unless it is retained. */
 MFY_API mfy_status mfy_buffer_slice(mfy_buffer buffer, uint64_t offset, uint64_t size, mfy_buffer* part);

@@ -104,7 +104,10 @@ class OpenclBackend final : public Backend {
     return allocate_buffer(*context_, memory == Memory::shared ? CL_MEM_ALLOC_HOST_PTR : 0, bytes);
   }
 
-  std::shared_ptr<Queue> create_queue() override { return opencl::create_queue(context_); }
+  // Profiling slows every command, and on a CPU the host's clock times events as well.
+  std::shared_ptr<Queue> create_queue() override {
+    return opencl::create_queue(context_, found_.description.kind != DeviceKind::cpu);
+  }
   std::unique_ptr<Storage> wrap(Range home, bool read_only) override { return wrap_host(*context_, home, read_only); }
   std::unique_ptr<Program> build(const KernelSource& source) override { return build_program(*context_, source); }
 

@@ -49,7 +49,7 @@ class EventMarker final : public Marker {
     return info<cl_ulong>(cl.clGetEventProfilingInfo, get(), cl_profiling_info{CL_PROFILING_COMMAND_END});
   }
 
-  /// The host's clock stands in where the device's cannot: an adopted queue may lack profiling, and Rusticl 22.3 gives
+  /// The host's clock stands in where the device's cannot: a queue may lack profiling, and Rusticl 22.3 gives
   /// every event the same time. This must precede the flush, as Oclgrind 21.10 drops a callback on a finished event.
   void note_time_of_completion() {
     using Promise = std::promise<Clock::time_point>;
@@ -191,10 +191,10 @@ class CommandQueue final : public Queue {
 
 }  // namespace
 
-std::shared_ptr<Queue> create_queue(const std::shared_ptr<Context>& context) {
+std::shared_ptr<Queue> create_queue(const std::shared_ptr<Context>& context, bool profiled) {
   return std::make_shared<CommandQueue>(
       context, create("clCreateCommandQueue", cl.clCreateCommandQueue, context->get(), context->device,
-                      cl_command_queue_properties{CL_QUEUE_PROFILING_ENABLE}));
+                      profiled ? cl_command_queue_properties{CL_QUEUE_PROFILING_ENABLE} : 0));
 }
 
 std::shared_ptr<Queue> adopt_queue(const std::shared_ptr<Context>& context, cl_command_queue queue) {
