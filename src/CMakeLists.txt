@@ -1,76 +1,60 @@
+function(memferry_sources target folder)
+  list(TRANSFORM ARGN REPLACE ".+" "${folder}/\\0.cpp")
+  target_sources(${target} PRIVATE ${ARGN})
+endfunction()
+
 # Everything but the C entry points, as objects, so that unit tests can reach inside.
-add_library(memferry_internals OBJECT
-  base/address_space.cpp base/copy_loops.cpp base/cpu_copy.cpp base/failure.cpp base/page_locks.cpp base/pages.cpp
-  base/process.cpp base/settings.cpp base/workers.cpp
-  backend/backend.cpp backend/description.cpp backend/left_out.cpp backend/storage.cpp
-  backend/host/command_list.cpp backend/host/cpu_queue.cpp backend/host/host_backend.cpp
-  backend/sim/sim_backend.cpp backend/opencl/opencl_traits.cpp backend/cuda/ptx_entry.cpp
-  core/allocate.cpp core/allocation.cpp core/allocator.cpp core/arena.cpp core/attached.cpp core/deferred.cpp
-  core/device.cpp core/drivers.cpp core/host_function.cpp core/import.cpp core/kernel.cpp core/native.cpp
-  core/pin_registry.cpp core/pool.cpp core/registration.cpp core/restraint.cpp core/scratch.cpp core/staging.cpp
-  core/stream.cpp core/timeline.cpp
-  transfer/copy.cpp transfer/end.cpp transfer/fill.cpp transfer/mapping.cpp transfer/move.cpp transfer/ring.cpp
-  transfer/route_choice.cpp)
-# Tensors, strided copies and batches.
-if(TARGET memferry_cuda_headers AND MEMFERRY_NVCC)
-  set(nvcc ${MEMFERRY_NVCC})
-endif()
-set(embed ${PROJECT_SOURCE_DIR}/cmake/embed_kernels.cmake)
-add_custom_command(OUTPUT rearrange.cpp DEPENDS transfer/rearrange.h ${embed} VERBATIM
-  COMMAND ${CMAKE_COMMAND} -DSOURCE=${CMAKE_CURRENT_SOURCE_DIR}/transfer/rearrange.h -DOUTPUT=rearrange.cpp
-          -DNVCC=${nvcc} -P ${embed})
-target_sources(memferry_internals PRIVATE
-  base/cpu_scatter.cpp base/plane_loops.cpp base/strides.cpp core/dlpack.cpp core/dtype.cpp core/layout.cpp
-  core/tensor.cpp transfer/batch_copy.cpp transfer/binding.cpp transfer/device_kernels.cpp transfer/operand.cpp
-  transfer/overlap.cpp transfer/scattered_choice.cpp transfer/scattered_move.cpp transfer/scattered_pieces.cpp
-  transfer/scattered_strides.cpp transfer/strided_copy.cpp ${CMAKE_CURRENT_BINARY_DIR}/rearrange.cpp)
-
-# Files. nlohmann-json is only headers, and only formats/json.cpp sees them.
-memferry_require(nlohmann_json 3.9 nlohmann-json3-dev json-devel)
-target_sources(memferry_internals PRIVATE
-  base/escape.cpp base/input_file.cpp base/output_file.cpp transfer/file_job.cpp transfer/file_read.cpp
-  transfer/file_region.cpp transfer/file_write.cpp formats/detect.cpp formats/header.cpp formats/json.cpp
-  formats/load.cpp formats/model_folder.cpp formats/npy.cpp formats/safetensors.cpp formats/save.cpp
-  formats/tensor_file.cpp)
-target_link_libraries(memferry_internals PRIVATE nlohmann_json::nlohmann_json)
-
-# The checker, the trace and the log.
-target_sources(memferry_internals PRIVATE
-  base/mapping_mark.cpp base/trace.cpp
-  core/label.cpp core/observers.cpp core/operation.cpp core/route_log.cpp
-  core/checker/attachments.cpp core/checker/checker.cpp core/checker/flight.cpp core/checker/footprint.cpp
-  core/checker/history.cpp core/checker/order.cpp core/checker/stale_imports.cpp core/checker/state.cpp
-  core/checker/veil.cpp transfer/observed_scatter.cpp)
-
-# Teams of ranks.
-target_sources(memferry_internals PRIVATE
-  cluster/agreement.cpp cluster/all_reduce.cpp cluster/heap.cpp cluster/lone_engine.cpp cluster/message.cpp
-  cluster/pipeline.cpp cluster/placement.cpp cluster/team.cpp cluster/team_scratch.cpp)
-
+add_library(memferry_internals OBJECT)
+memferry_sources(memferry_internals base address_space copy_loops cpu_copy cpu_scatter escape failure input_file
+  mapping_mark output_file page_locks pages plane_loops process settings strides trace workers)
+memferry_sources(memferry_internals backend backend description left_out storage)
+memferry_sources(memferry_internals backend/host command_list cpu_queue host_backend)
+memferry_sources(memferry_internals backend/sim sim_backend)
+# These two need no driver.
+memferry_sources(memferry_internals backend opencl/opencl_traits cuda/ptx_entry)
+memferry_sources(memferry_internals core allocate allocation allocator arena attached deferred device dlpack drivers
+  dtype host_function import kernel label layout native observers operation pin_registry pool registration restraint
+  route_log scratch staging stream tensor timeline)
+memferry_sources(memferry_internals core/checker attachments checker flight footprint history order stale_imports state
+  veil)
+memferry_sources(memferry_internals transfer batch_copy binding copy device_kernels end file_job file_read file_region
+  file_write fill mapping move observed_scatter operand overlap ring route_choice scattered_choice scattered_move
+  scattered_pieces scattered_strides strided_copy)
+memferry_sources(memferry_internals formats detect header json load model_folder npy safetensors save tensor_file)
+memferry_sources(memferry_internals cluster agreement all_reduce heap lone_engine message pipeline placement team
+  team_scratch)
 target_include_directories(memferry_internals PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(memferry_internals PUBLIC Threads::Threads ${CMAKE_DL_LIBS} PRIVATE memferry_warnings)
 
+# nlohmann-json is only headers, and only formats/json.cpp sees them.
+memferry_require(nlohmann_json 3.9 nlohmann-json3-dev json-devel)
+target_link_libraries(memferry_internals PRIVATE nlohmann_json::nlohmann_json)
+
 if(TARGET memferry_opencl_headers)
-  target_sources(memferry_internals PRIVATE
-    backend/opencl/opencl_api.cpp backend/opencl/opencl_backend.cpp backend/opencl/opencl_memory.cpp
-    backend/opencl/opencl_program.cpp backend/opencl/opencl_queue.cpp)
+  memferry_sources(memferry_internals backend/opencl opencl_api opencl_backend opencl_memory opencl_program
+    opencl_queue)
   target_link_libraries(memferry_internals PRIVATE memferry_opencl_headers)
   set_property(SOURCE backend/left_out.cpp APPEND PROPERTY COMPILE_DEFINITIONS MEMFERRY_WITH_OPENCL)
 endif()
 
 if(TARGET memferry_cuda_headers)
-  target_sources(memferry_internals PRIVATE
-    backend/cuda/cuda_api.cpp backend/cuda/cuda_backend.cpp backend/cuda/cuda_context.cpp backend/cuda/cuda_memory.cpp
-    backend/cuda/cuda_boxes.cpp backend/cuda/cuda_program.cpp backend/cuda/cuda_queue.cpp)
+  memferry_sources(memferry_internals backend/cuda cuda_api cuda_backend cuda_boxes cuda_context cuda_memory
+    cuda_program cuda_queue)
   target_link_libraries(memferry_internals PRIVATE memferry_cuda_headers)
   set_property(SOURCE backend/left_out.cpp APPEND PROPERTY COMPILE_DEFINITIONS MEMFERRY_WITH_CUDA)
+  set(nvcc ${MEMFERRY_NVCC})
 endif()
 
-add_library(memferry SHARED
-  api/boundary.cpp api/buffer.cpp api/copy.cpp api/device.cpp api/host_memory.cpp api/kernel.cpp api/limits.cpp api/native.cpp
-  api/scratch.cpp api/sim.cpp api/status.cpp api/stream.cpp)
-target_sources(memferry PRIVATE api/batch.cpp api/file.cpp api/layout.cpp api/tensor.cpp)
-target_sources(memferry PRIVATE api/engine.cpp api/message.cpp api/team.cpp)
+# The library's own kernels.
+set(embed ${PROJECT_SOURCE_DIR}/cmake/embed_kernels.cmake)
+add_custom_command(OUTPUT rearrange.cpp DEPENDS transfer/rearrange.h ${embed} VERBATIM
+  COMMAND ${CMAKE_COMMAND} -DSOURCE=${CMAKE_CURRENT_SOURCE_DIR}/transfer/rearrange.h -DOUTPUT=rearrange.cpp
+          -DNVCC=${nvcc} -P ${embed})
+target_sources(memferry_internals PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/rearrange.cpp)
+
+add_library(memferry SHARED)
+memferry_sources(memferry api batch boundary buffer copy device engine file host_memory kernel layout limits message
+  native scratch sim status stream team tensor)
 add_library(memferry::memferry ALIAS memferry)
 target_include_directories(memferry PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)

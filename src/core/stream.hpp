@@ -61,17 +61,19 @@ class Stream : public Counted<Stream> {
 
   /// Queues one operation: `enqueue(queue, tick)` runs once the accesses are ordered and recorded.
   template <class Enqueue>
-  void submit(Accesses accesses, Enqueue&& enqueue) {
+  void submit(Accesses accesses, Enqueue&& enqueue, Start when = Start::now) {
     order_after_previous_owners(accesses);
     std::unique_lock exclusive(device_->ordering_mutex(), std::defer_lock);
     if (device_->description().exclusive_queues) {
       exclusive.lock();
       order_after_other_streams(accesses);
     }
-    timeline_.submit([&](Queue& queue, Size tick) {
-      stamp(accesses, tick);
-      enqueue(queue, tick);
-    });
+    timeline_.submit(
+        [&](Queue& queue, Size tick) {
+          stamp(accesses, tick);
+          enqueue(queue, tick);
+        },
+        when);
   }
 
   /// Whether the CPU may make these accesses now, as the stream's next operation.

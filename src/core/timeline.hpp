@@ -19,6 +19,9 @@ struct Mark {
   std::shared_ptr<Marker> marker;
 };
 
+/// When a queued operation is sent to the device. A caller who is about to wait spares the driver's thread a wake-up.
+enum class Start { now, at_the_wait };
+
 /// Timelines are never freed, and a recycled one counts on from where it was. So a timeline and a tick stay meaningful
 /// for ever, and an allocation can remember them without holding a reference.
 ///
@@ -64,7 +67,7 @@ class alignas(cache_line) Timeline {
 
   /// Calls `enqueue(queue, tick)` as the next operation. `enqueue` must not wait.
   template <class Enqueue>
-  void submit(Enqueue&& enqueue) {
+  void submit(Enqueue&& enqueue, Start when = Start::now) {
     std::shared_ptr<Queue> queue;
     {
       const std::lock_guard lock(mutex_);
@@ -72,7 +75,7 @@ class alignas(cache_line) Timeline {
       queue = queue_;
       enqueue(*queue, next_tick());
     }
-    start(*queue);
+    if (when == Start::now) start(*queue);
   }
 
   /// Only inside `submit`: the operation writes this host memory.

@@ -21,8 +21,9 @@ void copy_directly(Stream& stream, const End& from, const End& to, Size bytes, T
   run_on_cpu(stream, accesses, bytes, timing, work, [&] { return work; });
 }
 
-void submit(Stream& stream, const Copy& copy) {
-  stream.submit(copy.accesses(), [&](Queue& queue, Size) { enqueue_copy(queue, copy.from, copy.to, copy.bytes); });
+void submit(Stream& stream, const Copy& copy, Start when = Start::now) {
+  stream.submit(
+      copy.accesses(), [&](Queue& queue, Size) { enqueue_copy(queue, copy.from, copy.to, copy.bytes); }, when);
 }
 
 /// Returns false, with nothing moved, if there is no slot.
@@ -78,7 +79,7 @@ Transfer move_in_segments(Stream& stream, const Copy& copy, CopyFacts facts) {
       if (choice.route == Route::direct) copy_directly(stream, part.from, part.to, part.bytes, Timing::finished);
       if (choice.route == Route::driver) {
         if (segment.keep) lent.push_back(std::move(segment.keep));
-        submit(stream, part);
+        submit(stream, part, Start::at_the_wait);
         must_wait = true;
       }
       Transfer& total = carried.at(static_cast<Size>(choice.route));
