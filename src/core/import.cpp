@@ -88,7 +88,7 @@ Ref<Attached> create(Device& device, Range home, const ImportOptions& options, c
   const bool required = options.sharing == Sharing::require;
   if (refusal && required) {
     fail(Code::import_refused, device.description().name, " cannot share this memory: ", refusal->message,
-         ". Sharing::prefer keeps a twin instead");
+         ". With the sharing policy 'prefer' it would keep a twin instead");
   }
   const bool writable = check_host_memory(*device.backend(), home);
   const auto blank = [&] {

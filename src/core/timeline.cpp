@@ -122,9 +122,10 @@ void Timeline::detach() {
     const std::lock_guard lock(mutex_);
     closed_ = true;
     marks_.clear();
+    if (!queue_) return;  // it was detached before, and has told what it had to
     queue_.reset();
   }
-  if (failure && failure->code() != Code::misuse) throw Failure(*failure);
+  if (failure) throw Failure(*failure);
 }
 
 void Timeline::fail_at(Size tick, const Failure& failure) noexcept {

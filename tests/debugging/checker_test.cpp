@@ -70,6 +70,14 @@ TEST_F(Checker, FindsASourceThatChangesBeforeItsCopyHasRun) {
   }
 }
 
+TEST_F(Checker, DetachingAStreamGivesItsReportOnce) {
+  const auto source = named("batch", mf::Memory::pinned);
+  stream.copy(source, named("weights"));
+  ++source.span()[0];
+  EXPECT_FAILS(misuse, stream.detach(), "the host wrote");
+  EXPECT_NO_THROW(stream.detach());
+}
+
 TEST_F(Checker, LetsEarlierWorkChangeASource) {
   const auto pinned = filled("pinned", 1, mf::Memory::pinned);
   const auto target = named("target");
