@@ -10,18 +10,20 @@ namespace {
 static_assert(static_cast<int>(Memory::pinned) == MFY_MEMORY_PINNED &&
               static_cast<int>(Memory::borrowed) == MFY_MEMORY_BORROWED);
 
-void allocate_buffer(Device& device, const Timeline* stream, Size bytes, const mfy_allocate_options* options,
-                     mfy_buffer* buffer) {
-  mfy_buffer& result = required(buffer, "the buffer to fill in");
-  if (!options) {  // a tenth faster than copying a struct of zeros
-    result = to_c(allocate(device, Memory::device, {.bytes = bytes, .stream = stream}));
-    return;
-  }
+Ref<Allocation> allocate_with(const mfy_allocate_options* options, Device& device, const Timeline* stream, Size bytes) {
   const mfy_allocate_options given = read_struct(options);
   const Memory memory = enum_from_c(given.memory, Memory::device, Memory::borrowed, "mfy_memory");
   Ref<Allocation> block = allocate(device, memory, {bytes, given.alignment, !given.unpooled, false, stream});
   if (given.require_locked && block) require_locked(*block);
-  result = to_c(std::move(block));
+  return block;
+}
+
+/// Without options it is a tenth faster than with a struct of zeros.
+[[gnu::always_inline]] inline void allocate_buffer(Device& device, const Timeline* stream, Size bytes,
+                                                   const mfy_allocate_options* options, mfy_buffer* buffer) {
+  mfy_buffer& result = required(buffer, "the buffer to fill in");
+  result = to_c(options ? allocate_with(options, device, stream, bytes)
+                        : allocate(device, Memory::device, {.bytes = bytes, .stream = stream}));
 }
 
 Size known_alignment(Slice slice) {

@@ -44,9 +44,8 @@ Block& allocate_block(Device& device, Memory memory, const Request& request) {
 
 }  // namespace
 
-Size bytes_for(Size count, Size element_size) {
+void refuse_count(Size count, Size element_size) {
   if (element_size == 0) fail(Code::invalid_argument, "the element size is 0");
-  if (const auto bytes = checked_multiply(count, element_size)) return *bytes;
   fail(Code::out_of_range, count, " elements of ", Bytes{element_size}, " are more bytes than 64 bits can count");
 }
 

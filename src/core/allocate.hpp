@@ -11,8 +11,14 @@ Ref<Allocation> allocate(Device& device, Memory memory, const Request& request);
 /// What can be allocated without waiting for queued work.
 Size room_in(Device& device, Memory memory);
 
+[[noreturn]] void refuse_count(Size count, Size element_size);
+
 /// Fails if the product does not fit in 64 bits.
-Size bytes_for(Size count, Size element_size);
+inline Size bytes_for(Size count, Size element_size) {
+  const auto bytes = checked_multiply(count, element_size);
+  if (!bytes || element_size == 0) refuse_count(count, element_size);
+  return *bytes;
+}
 
 [[noreturn]] void refuse_host_range(const void* data, Size bytes);
 

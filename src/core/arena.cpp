@@ -24,12 +24,6 @@ void add_unfinished(Uses& from, Uses& to) {
   });
 }
 
-void set_place(Block& block) {
-  const Storage& storage = *block.slab->storage;
-  block.place = {&storage, block.start};
-  block.host = storage.host ? storage.host + block.start : nullptr;
-}
-
 }  // namespace
 
 Arena::~Arena() {
@@ -63,6 +57,8 @@ Block& Arena::split(Block& block, Size extent) {
   rest.use = block.use;
   rest.start = block.start + extent;
   rest.extent = block.extent - extent;
+  rest.place = block.place + extent;
+  rest.host = block.host ? block.host + extent : nullptr;
   rest.before = &block;
   rest.after = block.after;
   if (rest.after) rest.after->before = &rest;
@@ -72,7 +68,6 @@ Block& Arena::split(Block& block, Size extent) {
 }
 
 Block& Arena::hand_out(Block& block, const Fit& fit) {
-  if (block.use == Slab::Use::carved) set_place(block);
   block.state = Extent::State::live;
   block.size = fit.bytes;
   block.inherits = !block.uses.empty();
@@ -139,7 +134,8 @@ Block& Arena::add_slab(std::unique_ptr<Slab>& slab, const Fit& fit) {
   block.start = 0;
   block.extent = block.slab->storage->size;
   block.before = block.after = nullptr;
-  set_place(block);
+  block.place = {block.slab->storage.get(), 0};
+  block.host = block.slab->storage->host;
   slab_bytes_ += block.extent;
   if (block.use == Slab::Use::carved) {
     ++carved_slabs_;

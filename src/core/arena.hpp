@@ -35,7 +35,7 @@ struct alignas(cache_line) Extent {
   Slab* slab = nullptr;
   Extent* before = nullptr;  // neighbours in the slab
   Extent* after = nullptr;
-  Extent* previous = nullptr;  // neighbours in a bin or list
+  Extent** link = nullptr;  // its place in a bin or list
   Extent* next = nullptr;
   std::uint16_t bin = 0;
   State state = State::idle;

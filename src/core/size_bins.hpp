@@ -8,20 +8,27 @@
 
 namespace mfy {
 
-/// A doubly linked list through the members `previous` and `next`, newest first.
+/// A list through the members `next` and `link`, which is the pointer that points at the node. Newest first.
 template <class Node>
 struct NodeList {
   Node* head = nullptr;
 
   void push(Node& node) {
-    node.previous = nullptr;
     node.next = head;
-    if (head) head->previous = &node;
+    next_or_self(node).link = &node.next;
+    node.link = &head;
     head = &node;
   }
-  void remove(Node& node) {
-    (node.previous ? node.previous->next : head) = node.next;
-    if (node.next) node.next->previous = node.previous;
+  static void remove(Node& node) {
+    *node.link = node.next;
+    next_or_self(node).link = node.link;
+  }
+
+ private:
+  /// Without a branch: whether a node is the last is as good as random.
+  static Node& next_or_self(Node& node) {
+    const std::array<Node*, 2> either{&node, node.next};
+    return *either[node.next != nullptr];
   }
 };
 
@@ -41,7 +48,7 @@ struct SizeClass {
   }
 };
 
-/// Nodes have the members `extent` (their size), `bin`, `previous` and `next`.
+/// Nodes have the members `extent` (their size), `bin`, `link` and `next`.
 template <class Node>
 class SizeBins {
  public:

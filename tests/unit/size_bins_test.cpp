@@ -13,7 +13,7 @@ using mfy::SizeClass;
 struct Node {
   Size extent = 0;
   std::uint16_t bin = 0;
-  Node* previous = nullptr;
+  Node** link = nullptr;
   Node* next = nullptr;
   bool listed = false;
 };
