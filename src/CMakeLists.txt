@@ -14,11 +14,11 @@ memferry_sources(memferry_internals backend/sim sim_backend)
 memferry_sources(memferry_internals backend opencl/opencl_traits cuda/ptx_entry)
 memferry_sources(memferry_internals core allocate allocation allocator arena attached deferred device dlpack drivers
   dtype host_function import kernel label layout native observers operation pin_registry pool registration restraint
-  route_log scratch staging stream tensor timeline)
+  route_log scratch staging stream tensor timeline timeline_failure)
 memferry_sources(memferry_internals core/checker attachments checker flight footprint history order stale_imports state
   veil)
 memferry_sources(memferry_internals transfer batch_copy binding copy device_kernels end file_job file_read file_region
-  file_write fill mapping move observed_scatter operand overlap ring route_choice scattered_choice scattered_move
+  file_write fill mapping move observed_scatter operand own_home overlap ring route_choice scattered_choice scattered_move
   scattered_pieces scattered_strides strided_copy)
 memferry_sources(memferry_internals formats detect header json load model_folder npy safetensors save tensor_file)
 memferry_sources(memferry_internals cluster agreement all_reduce heap lone_engine message pipeline placement team

@@ -28,19 +28,22 @@ class Tensor : public detail::Handle<Tensor, mfy_tensor, mfy_tensor_retain, mfy_
   Shape shape() const { return layout().shape(); }
   bool read_only() const { return mfy_tensor_is_read_only(c_handle()); }
   /// It is bound to memory that the device shares.
-  bool zero_copy() const { return buffer<const std::byte>().zero_copy(); }
+  bool zero_copy() const { return Buffer<const std::byte>::from_c(storage()).zero_copy(); }
 
   /// The present storage, padding included, which the layout's offset counts from. This is what a kernel takes.
+  /// Throws invalid_argument if the Tensor has elements and is not bound.
   template <Element T = std::byte>
   Buffer<T> buffer() const {
     detail::check_element<T>(dtype());
     if (!std::is_const_v<T> && read_only()) {
       throw Error(ErrorCode::read_only, "the tensor is read-only; take a Buffer of const elements");
     }
-    mfy_buffer storage;
-    detail::check(mfy_tensor_get_buffer(c_handle(), &storage));
-    storage.size -= storage.size % sizeof(T);
-    return Buffer<T>::from_c(storage);
+    mfy_buffer whole = storage();
+    if (!whole.allocation && layout().size() != 0) {
+      throw Error(ErrorCode::invalid_argument, "the tensor has no storage; bind it first");
+    }
+    whole.size -= whole.size % sizeof(T);
+    return Buffer<T>::from_c(whole);
   }
 
   /// Any other layout that stays within the storage.
@@ -60,6 +63,13 @@ class Tensor : public detail::Handle<Tensor, mfy_tensor, mfy_tensor_retain, mfy_
 
   /// Lets go of the storage, as the drop of a Buffer does.
   void unbind() const { detail::check(mfy_tensor_unbind(c_handle())); }
+
+ private:
+  mfy_buffer storage() const {
+    mfy_buffer whole;
+    detail::check(mfy_tensor_get_buffer(c_handle(), &whole));
+    return whole;
+  }
 };
 
 /// Plain host memory with a layout, as one side of a copy. Like a span, it owns nothing.

@@ -85,7 +85,9 @@ mfy_status mfy_buffer_get_info(mfy_buffer buffer, mfy_buffer_info* info) {
     found.alignment = 1;
     if (const Allocation* whole = slice.allocation) {
       found.device = reinterpret_cast<mfy_device*>(whole->device);
-      found.alignment = known_alignment(slice);
+      // A mapping of an import is its home.
+      found.alignment =
+          std::min(known_alignment(slice), slice.home() ? alignment_of(address_of(slice.home())) : unlimited);
       found.memory = static_cast<mfy_memory>(whole->memory);
       found.read_only = whole->read_only;
       found.imported = whole->home != nullptr;

@@ -36,6 +36,8 @@ class Marker {
 };
 
 using HostWork = std::function<void()>;
+/// Thrown by HostWork that has failed and has told the core. It is no failure of the queue.
+struct SkipTheRest {};
 
 /// An in-order queue. The core serialises the calls that add to it; start, flush and finish may come from any thread.
 /// Whatever a command names stays alive until a later marker is done.
@@ -56,7 +58,7 @@ class Queue {
   /// The bytes are at the result once the queue has got this far. Needs Description::driver_maps.
   virtual std::byte* map(Place place, Size bytes, MapMode mode);
   virtual void unmap(Place place, std::byte* mapped);
-  /// Needs Description::runs_host_work. A queue that can stop does so when `work` throws.
+  /// Needs Description::runs_host_work. If `work` throws SkipTheRest, a queue that can skips its later commands.
   virtual void call(HostWork work) = 0;
   /// The checker's own work, which counts as no command. Needs Description::checks.
   virtual void inspect(HostWork work) { call(std::move(work)); }

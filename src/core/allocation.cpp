@@ -51,7 +51,7 @@ void Allocation::order_after_previous_owner(Timeline& timeline) {
   const auto pending = [&](const Use& use) {
     return use.timeline != &timeline && !use.timeline->reached(use.inherited);
   };
-  for (const Use& use : uses_where(*this, pending)) timeline.follow(*use.timeline, use.inherited);
+  for (const Use& use : uses_where(*this, pending)) timeline.keep_behind(*use.timeline, use.inherited);
 }
 
 void Allocation::order_after_other_streams(Timeline& timeline, bool writes) {
@@ -61,7 +61,7 @@ void Allocation::order_after_other_streams(Timeline& timeline, bool writes) {
            (use.native || !use.timeline->reached(conflict(use)));
   };
   for (const Use& use : uses_where(*this, pending)) {
-    timeline.follow(*use.timeline, use.native ? use.timeline->tick_after_native_work(use.last) : conflict(use));
+    timeline.keep_behind(*use.timeline, use.native ? use.timeline->tick_after_native_work(use.last) : conflict(use));
   }
 }
 

@@ -85,7 +85,8 @@ void Allocator::fail_short(Memory memory, Size bytes, const Failure& cause) {
   const Size limit = counted.limit;
   fail(cause.code(), "no room for ", Bytes{bytes}, " of ", name_of(memory), " memory on ", description_.name, ": ",
        cause.what(), ". ", counted.limit_name, " is ", limit == unlimited ? "unlimited" : text(Bytes{limit}), "; live ",
-       Bytes{now.live}, ", pending ", Bytes{now.pending}, ", cached ", Bytes{now.cached}, ". Drop buffers",
+       Bytes{now.live}, ", pending ", Bytes{now.pending}, ", cached ", Bytes{now.cached},
+       now.cached == 0 ? "" : " (a slab stays while a part of it is in use)", ". Drop buffers",
        cause.code() == Code::over_budget ? " or raise the limit with set_limits" : " or ask for less");
 }
 

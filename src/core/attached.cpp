@@ -77,7 +77,7 @@ bool AttachedTable::insert(Attached& entry) {
     return false;
   std::erase_if(unfinished_, [](const Unfinished& work) { return work.timeline->reached(work.tick); });
   for (const Unfinished& work : unfinished_) {
-    if (!entry.zero_copy || !work.range.touches(entry.range) || work.timeline->broken()) continue;
+    if (!entry.zero_copy || !work.range.touches(entry.range) || work.timeline->lost()) continue;
     Use& use = entry.uses.of(*work.timeline);
     use.last = use.last_write = use.inherited = std::max(use.last, work.tick);
     entry.inherits = true;

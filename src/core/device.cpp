@@ -145,7 +145,7 @@ void Device::reap_timelines(bool wait) noexcept {
     const Size last = timeline->submitted();
     if (wait) timeline->outlast(last);
     if (wait) checker::learn(*timeline);
-    const bool finished = timeline->peek(last) && !timeline->has_failed();
+    const bool finished = timeline->peek(last) && (!timeline->has_failed_before(last) || timeline->events == 0);
     const bool is_spare = finished && timeline->idle() && !timeline->broken() && kept++ < spare_queues;
     if (wait || (finished && !is_spare)) std::exchange(timeline, nullptr)->recycle();
   }

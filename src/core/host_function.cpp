@@ -14,12 +14,12 @@ void run_guarded(Timeline& timeline, Size tick, const HostWork& function) {
     function();
   } catch (...) {
     timeline.fail_at(tick, current_failure());
-    throw;
+    throw SkipTheRest();
   }
 }
 
-/// Goes with a function into its queue, and lets go of what was kept for it once the queue is done with it. On a stream
-/// that fails, its tick is never known to be done, and handles that it has captured would keep the device open.
+/// Goes with a function into its queue, and lets go of what was kept for it once the queue is done with it. If the
+/// queue is lost, its tick is never known to be done, and handles that it has captured would keep the device open.
 class Ticket {
  public:
   using Kept = std::shared_ptr<void>;

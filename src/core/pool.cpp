@@ -156,7 +156,7 @@ Block* Pool::take_busy(const Request& request, const Fit& fit) {
   // Only behind streams of this device, which a wait on the device can follow.
   const auto can_follow = [this](Uses& uses) {
     return uses.all_of([this](const Use& use) {
-      return use.finished() || (use.timeline->device() == &device_ && !use.timeline->broken());
+      return use.finished() || (use.timeline->device() == &device_ && !use.timeline->lost());
     });
   };
   return first_of_arenas([&](Arena& arena) { return label(arena.take_pending(fit, unlimited, can_follow)); });

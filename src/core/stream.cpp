@@ -89,9 +89,7 @@ void Stream::stamp(Accesses accesses, Size tick) {
 }
 
 Ref<Event> Stream::record(bool timed) {
-  auto event = Ref<Event>::adopt(new Event);
-  event->device = device_;
-  event->timeline = &timeline_;
+  auto event = Ref<Event>::adopt(new Event(*device_, timeline_));
   event->timed = timed;
   if (is_observed()) event->moment = checker::moment_of(*this);
   event->mark = timeline_.record(timed, event->host_writes);

@@ -27,14 +27,19 @@ inline Access writing(Slice slice) {
 
 class Event : public Counted<Event> {
  public:
+  Event(Device& on, Timeline& of) : device(on), timeline(&of) { ++of.events; }
+  Event(const Event&) = delete;
+  Event& operator=(const Event&) = delete;
+  ~Event() { --timeline->events; }
+
   bool ready();
   void wait();
   bool wait_for(std::chrono::nanoseconds timeout);
   /// Waits for both.
   std::chrono::nanoseconds since(Event& start);
 
-  Ref<Device> device;
-  Timeline* timeline = nullptr;
+  const Ref<Device> device;
+  Timeline* const timeline;
   Mark mark;
   bool timed = false;
   HostWrites host_writes;

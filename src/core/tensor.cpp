@@ -13,11 +13,12 @@ void TensorStorage::check_not_mapped() const {
   }
 }
 
-void TensorStorage::replace(Held memory, Ref<Attached> keeper) noexcept {
+void TensorStorage::replace(Held memory, Ref<Attached> keeper, bool read_only) noexcept {
   {
     const std::lock_guard lock(lock_);
     std::swap(memory_, memory);
     std::swap(keeper_, keeper);
+    read_only_ = read_only;
   }
   if (keeper && memory.reference) {
     const bool noted = attempt([&] {
@@ -54,13 +55,15 @@ Held Tensor::memory_for(bool writes) const {
   if (!present.reference && layout.elements() != 0) {
     fail(Code::invalid_argument, "the tensor, of shape ", shape_text(layout), ", has no storage; bind it first");
   }
-  if (writes && read_only_) fail(Code::read_only, "the tensor, of shape ", shape_text(layout), ", is read-only");
+  if (writes && (read_only_ || storage_->is_bound_read_only())) {
+    fail(Code::read_only, "the tensor, of shape ", shape_text(layout), ", is read-only");
+  }
   return present;
 }
 
 bool Tensor::read_only() const {
   const Held present = storage_->memory();
-  return read_only_ || (present.reference && present.reference->read_only);
+  return read_only_ || storage_->is_bound_read_only() || (present.reference && present.reference->read_only);
 }
 
 }  // namespace mfy

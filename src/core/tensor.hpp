@@ -19,7 +19,9 @@ class TensorStorage {
   /// Fails with busy if the present memory is mapped.
   void check_not_mapped() const;
   /// `keeper` holds an owner, who is released once the work queued on `memory` while it was here is done.
-  void replace(Held memory, Ref<Attached> keeper) noexcept;
+  void replace(Held memory, Ref<Attached> keeper, bool read_only = false) noexcept;
+  /// It was bound as such, whatever the import that it lies in allows.
+  bool is_bound_read_only() const { return read_only_; }
 
   const Size size;  // what each memory must hold
 
@@ -27,6 +29,7 @@ class TensorStorage {
   mutable SpinLock lock_;  // guards the two below
   Held memory_;
   Ref<Attached> keeper_;
+  std::atomic<bool> read_only_{false};
 };
 
 /// Constant once made.

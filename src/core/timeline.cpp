@@ -53,7 +53,7 @@ void Timeline::settle_all_at_exit() noexcept {
     const auto deadline = std::chrono::steady_clock::now() + exit_patience;
     for (Timeline* timeline : all) {
       const Size tick = timeline->submitted();
-      while (!timeline->runs_late_ && !timeline->peek(tick) && !timeline->broken_ &&
+      while (!timeline->runs_late_ && !timeline->peek(tick) && !timeline->lost() &&
              std::chrono::steady_clock::now() < deadline) {
         std::this_thread::sleep_for(std::chrono::microseconds(200));
       }
@@ -67,13 +67,13 @@ void Timeline::close() noexcept {
   {
     const std::lock_guard lock(mutex_);
     closed_ = true;
-    if (idle() || (broken_ && (exposed() || !queue_))) return;
+    if (idle() || (lost() && (exposed() || !queue_))) return;
     queue = queue_;
     // This mark answers for every tick, so the application may destroy a queue that it lent.
-    marked = !broken_ && attempt([&] { add_mark(next_tick(), false); });
+    marked = !lost() && attempt([&] { add_mark(next_tick(), false); });
   }
   if (!marked && exposed()) {
-    fail_at(unlimited, {Code::misuse, "a stream was dropped while its native queue could not be used"});
+    lose({Code::misuse, "a stream was dropped while its native queue could not be used"});
   } else {
     attempt([&] { watching(unlimited, [&] { queue->flush(); }); });
   }
@@ -98,12 +98,7 @@ void Timeline::recycle() noexcept {
     complete(submitted());
   }
   queue.reset();
-  {
-    const std::lock_guard lock(failure_lock_);
-    failure_.reset();
-    failed_tick_ = unlimited;
-    broken_ = false;
-  }
+  forget_failure();
   auto& timelines = per_process<AllTimelines>();
   const std::lock_guard lock(timelines.mutex);
   timelines.unused.push_back(this);
@@ -117,7 +112,7 @@ void Timeline::detach() {
     if (!broken_) throw;
     failure = caught;
   }
-  fail_at(unlimited, {Code::misuse, "this stream has been detached from its queue"});
+  lose({Code::misuse, "this stream has been detached from its queue"});
   {
     const std::lock_guard lock(mutex_);
     closed_ = true;
@@ -128,35 +123,6 @@ void Timeline::detach() {
   if (failure) throw Failure(*failure);
 }
 
-void Timeline::fail_at(Size tick, const Failure& failure) noexcept {
-  const std::lock_guard lock(failure_lock_);
-  if (!failure_) failure_ = failure;
-  failed_tick_ = std::min(failed_tick_, tick);
-  broken_ = true;
-}
-
-bool Timeline::has_failed() const {
-  const std::lock_guard lock(failure_lock_);
-  return broken_ && (failed_tick_ != unlimited || !reached(submitted()));
-}
-
-void Timeline::throw_failure() const {
-  std::unique_lock lock(failure_lock_);
-  const std::optional<Failure> failure = failure_;
-  lock.unlock();
-  throw failure.value_or(Failure(Code::driver, "the stream has failed"));
-}
-
-bool Timeline::has_failed_before(Size tick) const {
-  if (!broken()) return false;
-  const std::lock_guard lock(failure_lock_);
-  return failed_tick_ <= tick;
-}
-
-void Timeline::check_up_to(Size tick) const {
-  if (has_failed_before(tick)) throw_failure();
-}
-
 /// A driver that fails a wait or a poll reports on queued work, so the failure sticks. A refusal to touch the queue at
 /// this moment (misuse) does not, unless the work itself has made it stick.
 template <class Ask>
@@ -164,7 +130,7 @@ void Timeline::watching(Size tick, Ask&& ask) {
   try {
     ask();
   } catch (const Failure& failure) {
-    if (failure.code() != Code::misuse && !reached(tick)) fail_at(unlimited, failure);
+    if (failure.code() != Code::misuse && !reached(tick)) lose(failure);
     throw;
   }
 }
@@ -198,7 +164,7 @@ Mark Timeline::cover(Size tick) {
   if (reached(tick)) return {};
   const auto found = std::find_if(marks_.begin(), marks_.end(), [=](const Mark& mark) { return mark.tick >= tick; });
   if (found != marks_.end()) return *found;
-  check();
+  if (lost()) throw_failure();
   return add_mark(submitted(), false);
 }
 
@@ -225,28 +191,39 @@ void Timeline::wait_for_writes_to(Range range) {
   wait(tick);
 }
 
+bool Timeline::hold_for(Queue& queue, const Timeline& other, const Mark& mark) {
+  auto known = std::find_if(followed_.begin(), followed_.end(), [&](const auto& f) { return f.first == &other; });
+  if (known == followed_.end()) known = followed_.emplace(known, &other, 0);
+  if (known->second < mark.tick && !queue.wait(mark.marker)) return false;
+  known->second = std::max(known->second, mark.tick);
+  return true;
+}
+
 void Timeline::follow(Timeline& other, const Mark& mark, const HostWrites& writes) {
   check();
   if (&other == this) return;
+  const bool is_done = other.reached(mark.tick);  // asked first: what is done has told of its failure
   other.check_up_to(mark.tick);
-  if (other.reached(mark.tick)) return;
+  if (is_done) return;
   bool on_device = false;
   submit([&](Queue& queue, Size tick) {
-    auto known = std::find_if(followed_.begin(), followed_.end(), [&](const auto& f) { return f.first == &other; });
-    if (known == followed_.end()) known = followed_.emplace(known, &other, 0);
-    on_device = known->second >= mark.tick || queue.wait(mark.marker);
+    on_device = hold_for(queue, other, mark);
     if (!on_device) return;
-    known->second = std::max(known->second, mark.tick);
+    other.add_follower(mark.tick, *this, tick);
     writes.for_each_after(0, [&](Range range) { note_host_write(range, tick); });
   });
   if (!on_device) other.wait(mark);
 }
 
-void Timeline::follow(Timeline& other, Size tick) {
+void Timeline::keep_behind(Timeline& other, Size tick) {
   if (&other == this || other.reached(tick)) return;
   const auto is_enough = [&](const auto& known) { return known.first == &other && known.second >= tick; };
   if (const std::lock_guard lock(mutex_); std::any_of(followed_.begin(), followed_.end(), is_enough)) return;
-  if (const Mark mark = other.cover(tick); mark.marker) follow(other, mark, {});
+  const Mark mark = other.cover(tick);
+  if (!mark.marker) return;
+  bool on_device = false;
+  submit([&](Queue& queue, Size) { on_device = hold_for(queue, other, mark); });
+  if (!on_device) other.pass(mark);
 }
 
 void* Timeline::expose() {
@@ -262,17 +239,26 @@ Size Timeline::tick_after_native_work(Size since) noexcept {
   return closed_ ? submitted() : next_tick();
 }
 
-bool Timeline::poll(const Mark& mark, Effort effort) {
+bool Timeline::has_passed(const Mark& mark, Effort effort) {
   bool done = reached(mark.tick);
   if (!done) watching(mark.tick, [&] { done = mark.marker->done(effort); });
   if (done) complete(mark.tick);
+  return done;
+}
+
+void Timeline::pass(const Mark& mark) {
+  if (!reached(mark.tick)) watching(mark.tick, [&] { mark.marker->wait(); });
+  complete(mark.tick);
+}
+
+bool Timeline::poll(const Mark& mark, Effort effort) {
+  const bool done = has_passed(mark, effort);
   check_up_to(mark.tick);
   return done;
 }
 
 void Timeline::wait(const Mark& mark) {
-  if (!reached(mark.tick)) watching(mark.tick, [&] { mark.marker->wait(); });
-  complete(mark.tick);
+  pass(mark);
   check_up_to(mark.tick);
 }
 
@@ -287,19 +273,19 @@ void Timeline::outlast(Size tick) noexcept {
   const std::shared_ptr<Queue> queue = closed_ && exposed() ? nullptr : queue_;
   const Size last = submitted();
   lock.unlock();
-  if (queue && attempt([&] { queue->finish(); }) && !broken()) complete(last);
+  if (queue && attempt([&] { queue->finish(); }) && !lost()) complete(last);
 }
 
 bool Timeline::peek(Size tick) noexcept {
   attempt([&] {
     const Mark mark = cover(tick);
-    if (!mark.marker || poll(mark, Effort::peek)) return;
+    if (!mark.marker || has_passed(mark, Effort::peek)) return;
     std::unique_lock lock(mutex_);
     const bool is_orphan = closed_ && runs_late_;  // nobody else will ever ask for its work
     const Mark oldest = marks_.size() >= most_marks ? marks_.front() : Mark{};
     lock.unlock();
-    if (is_orphan) poll(mark, Effort::push);
-    if (oldest.marker) poll(oldest, Effort::peek);
+    if (is_orphan) has_passed(mark, Effort::push);
+    if (oldest.marker) has_passed(oldest, Effort::peek);
   });
   return reached(tick);
 }

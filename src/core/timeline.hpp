@@ -7,6 +7,7 @@
 
 #include "backend/backend.hpp"
 #include "base/spin_lock.hpp"
+#include "core/followers.hpp"
 #include "core/host_writes.hpp"
 
 namespace mfy {
@@ -26,6 +27,9 @@ enum class Start { now, at_the_wait };
 /// for ever, and an allocation can remember them without holding a reference.
 ///
 /// Operations record no driver event. One is recorded only when somebody needs to know about a tick.
+///
+/// It can fail in two ways. If an operation fails, such as a host function, the queue is sound: its ticks still
+/// complete, and the failure passes to those who wait for its events. If the queue is lost, they may never complete.
 class alignas(cache_line) Timeline {
  public:
   /// `exposed`: the application queues work of its own there. `runs_late`: see Description.
@@ -38,7 +42,7 @@ class alignas(cache_line) Timeline {
   /// Takes a closed and finished timeline into use again with the same queue. Returns false if that is not safe.
   bool reopen() noexcept;
   /// Destroys the queue of a closed timeline and recycles it. From here on, all its ticks count as done, and its
-  /// failure is forgotten: a broken timeline is recycled only when its device has no events left.
+  /// failure is forgotten: a broken timeline is recycled only when it has no events left.
   void recycle() noexcept;
   /// Waits for the queue, then lets go of it for good.
   void detach();
@@ -52,9 +56,9 @@ class alignas(cache_line) Timeline {
 
   /// It refuses work.
   bool broken() const { return broken_.load(std::memory_order_acquire); }
-  /// Some operation has failed. Detaching is no failure of that kind.
-  bool has_failed() const;
-  /// A host function at or before `tick` has failed.
+  /// It is broken, and its queue can no longer be asked about its ticks.
+  bool lost() const { return lost_.load(std::memory_order_acquire); }
+  /// An operation at or before `tick` has failed.
   bool has_failed_before(Size tick) const;
   /// Throws the failure that has stuck to this timeline, if any.
   void check() const {
@@ -64,6 +68,8 @@ class alignas(cache_line) Timeline {
   }
   /// Makes `failure` stick, as the fault of operation `tick`. Safe inside a driver's callback.
   void fail_at(Size tick, const Failure& failure) noexcept;
+  /// Makes `failure` stick, as the fault of the queue.
+  void lose(const Failure& failure) noexcept;
 
   /// Calls `enqueue(queue, tick)` as the next operation. `enqueue` must not wait.
   template <class Enqueue>
@@ -84,8 +90,10 @@ class alignas(cache_line) Timeline {
   void wait_for_writes_to(Range range);
 
   /// Orders later operations after `mark` of `other`, on the device if it can be, else by waiting here.
+  /// They fail if an operation before the mark does.
   void follow(Timeline& other, const Mark& mark, const HostWrites& writes);
-  void follow(Timeline& other, Size tick);
+  /// The same for the sake of memory that both use: they go on whatever becomes of the other's operations.
+  void keep_behind(Timeline& other, Size tick);
 
   /// Records a driver event now. `writes` receives what is still to be written before it.
   Mark record(bool timed, HostWrites& writes);
@@ -107,6 +115,8 @@ class alignas(cache_line) Timeline {
   /// Asks the driver about `tick`. Neither waits nor fails.
   bool peek(Size tick) noexcept;
 
+  std::atomic<Size> events{0};  // the live ones
+
  private:
   Size next_tick();
   /// The earliest mark at or after `tick`, recorded now if there is none; no marker if the tick is done.
@@ -117,6 +127,13 @@ class alignas(cache_line) Timeline {
   std::shared_ptr<Queue> checked_queue(Size& submitted);
   template <class Ask>
   void watching(Size tick, Ask&& ask);
+  /// As poll and wait, but they report only that the queue is lost.
+  bool has_passed(const Mark& mark, Effort effort);
+  void pass(const Mark& mark);
+  /// Only inside `submit`. Returns false if the queue cannot wait for that mark.
+  bool hold_for(Queue& queue, const Timeline& other, const Mark& mark);
+  void add_follower(Size awaited, Timeline& follower, Size tick);
+  void forget_failure() noexcept;
   void check_up_to(Size tick) const;
   [[noreturn]] void throw_failure() const;
 
@@ -125,6 +142,7 @@ class alignas(cache_line) Timeline {
   std::atomic<Size> last_host_write_{0};
   std::atomic<bool> exposed_{false};
   std::atomic<bool> broken_{false};
+  std::atomic<bool> lost_{false};
   std::atomic<bool> runs_late_{false};
   std::atomic<const Device*> device_{nullptr};
 
@@ -136,9 +154,10 @@ class alignas(cache_line) Timeline {
   std::vector<std::pair<const Timeline*, Size>> followed_;  // the latest tick of others that this one is ordered after
   HostWrites host_writes_;
 
-  mutable SpinLock failure_lock_;  // guards the two below
+  mutable SpinLock failure_lock_;  // guards the three below
   std::optional<Failure> failure_;
   Size failed_tick_ = unlimited;
+  Followers followers_;
 };
 
 }  // namespace mfy

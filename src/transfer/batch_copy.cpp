@@ -3,6 +3,7 @@
 #include "transfer/copy.hpp"
 #include "transfer/observed_scatter.hpp"
 #include "transfer/overlap.hpp"
+#include "transfer/own_home.hpp"
 #include "transfer/scattered_move.hpp"
 
 namespace mfy {
@@ -29,12 +30,14 @@ void merge_neighbours(Pieces& pieces) {
 /// The pieces lie within the operands. `name(position)` says which one that is to the user.
 template <class Name>
 Transfer move_list(Stream& stream, const Operand& from, const Operand& to, Pieces& pieces, Route forced, Name name) {
-  if (const auto collision = find_collision(pieces, shift_between(from, to))) {
+  const std::optional<Role> home = home_side(from, to, pieces);
+  if (const auto collision = find_collision(pieces, home ? std::nullopt : shift_between(from, to))) {
     fail(Code::overlap, "the destination of ", name(collision->written), " overlaps the ",
          collision->other_is_read ? "source" : "destination", " of ", name(collision->other));
   }
   merge_neighbours(pieces);
   if (pieces.empty()) return counted(stream, nothing_moved);
+  if (home) return counted(stream, copy_with_home(stream, from, to, std::move(pieces), *home, forced));
   const Spans ends = checked_spans(stream, from, to);
   return counted(stream, observed(stream, from, to, pieces, std::nullopt,
                                   [&] { return move_scattered(stream, ends, pieces, timing_of(from, to), forced); }));

@@ -19,6 +19,23 @@ Held import_for(Device& device, Range home, ImportOptions options, const SharedO
   return import;
 }
 
+/// What a tensor of `bytes` imports: no more than it needs, but for a size that the device can share.
+Range needed_of(Device& device, Range home, Size bytes) {
+  const Size rounded = round_up(bytes, device.description().import_rule.size_multiple);
+  const Range exact{home.begin, home.begin + bytes};
+  return rounded > home.size() || find_import(device, exact).reference ? exact
+                                                                       : Range{home.begin, home.begin + rounded};
+}
+
+[[noreturn]] void explain_refusal(const Failure& failure, const TensorStorage& storage, Range home) {
+  const Held present = storage.memory();
+  const bool is_own =
+      present.reference && present.slice.home() && Range::of(present.slice.home(), present.slice.size).touches(home);
+  if (!is_own || (failure.code() != Code::import_refused && failure.code() != Code::read_only)) throw failure;
+  fail(failure.code(), failure.what(),
+       ". The tensor is bound to such memory: unbind it first, or hold one import of all the memory");
+}
+
 }  // namespace
 
 Transfer bind(Stream& stream, const Tensor& tensor, Range home, ImportOptions options) {
@@ -36,11 +53,17 @@ Transfer bind(Stream& stream, const Tensor& tensor, Range home, ImportOptions op
     keeper = Attached::create(stream.device(), Memory::borrowed, 0);
     keeper->owners.push_back(owner);
   }
-  Held import = import_for(stream.device(), home, options, owner);
-  import.slice.size = storage.size;
+  const Range needed = needed_of(stream.device(), home, storage.size);
+  Held import;
+  try {
+    import = import_for(stream.device(), needed, options, owner);
+  } catch (const Failure& failure) {
+    explain_refusal(failure, storage, needed);
+  }
   const Transfer moved = publish(stream, import.slice);
+  import.slice.size = storage.size;
   Owner::commit(owner);
-  storage.replace(std::move(import), std::move(keeper));
+  storage.replace(std::move(import), std::move(keeper), options.read_only);
   return moved;
 }
 

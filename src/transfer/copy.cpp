@@ -84,7 +84,7 @@ void check_host_range(Device& device, Range range, bool writes) {
 }
 
 Transfer synchronise(Stream& stream, Slice import, Towards towards, Timing timing, Route forced) {
-  Transfer moved{Route::none, "the import is shared with its home", 0};
+  Transfer moved = shared_with_home;
   within_reach(stream, End::of(stream.device(), import), [&](Stream& near) {
     const End device = End::of(near.device(), import);
     const End home = End::home_of(near.device(), import);

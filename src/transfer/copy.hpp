@@ -6,6 +6,7 @@
 namespace mfy {
 
 inline constexpr Transfer nothing_moved{Route::none, "the copy is empty", 0};
+inline constexpr Transfer shared_with_home{Route::none, "the import is shared with its home", 0};
 
 inline Transfer counted(Stream& stream, const Transfer& moved) {
   stream.counts().add(moved);

@@ -2,12 +2,24 @@
 
 #include "core/allocate.hpp"
 #include "core/observers.hpp"
-#include "transfer/copy.hpp"
 #include "transfer/move.hpp"
+#include "transfer/own_home.hpp"
+#include "transfer/strided_copy.hpp"
 
 namespace mfy {
+namespace {
 
-Mapping::Mapping(Stream& stream, Slice slice, MapMode mode) : stream_(stream), slice_(slice), mode_(mode) {
+/// Where the elements lie in the bytes that they reach.
+Strides elements_of(Layout layout) {
+  std::erase_if(layout.axes, [](const auto& axis) { return axis.stride == 0; });
+  layout.offset -= layout.reach().begin;
+  return strides_between(layout, layout);
+}
+
+}  // namespace
+
+Mapping::Mapping(Stream& stream, Slice slice, MapMode mode, std::optional<Strides> elements)
+    : stream_(stream), slice_(slice), mode_(mode), elements_(std::move(elements)) {
   stream.timeline().check();
   if (slice.size == 0) {
     observed(stream, {"map", Operation::Kind::other, Timing::finished, {}}, [&] { stream.timeline().drain(); });
@@ -41,7 +53,7 @@ void Mapping::open(Stream& near) {
     method_ = Method::home;
     data_ = slice_.home();
     // The device cannot have written a read-only import, and its home may not be written.
-    if (reads && !mapped_->read_only) synchronise(near, slice_, Towards::home, Timing::finished);
+    if (reads && !mapped_->read_only) synchronise_home(near, Towards::home, Timing::finished);
   } else if (slice_.host()) {
     data_ = slice_.host();
   } else if (driver_maps) {
@@ -52,6 +64,12 @@ void Mapping::open(Stream& near) {
     if (reads) move_bytes(near, End::of(near.device(), slice_), End::of_room(data_), slice_.size, Timing::finished);
   }
   near.clear_for({&access, 1});
+}
+
+/// The gaps between a tensor's elements may hold writes, on either side, that have not been synchronised.
+void Mapping::synchronise_home(Stream& near, Towards towards, Timing timing) {
+  elements_ ? synchronise(near, slice_, *elements_, towards, timing, Route::none)
+            : synchronise(near, slice_, towards, timing);
 }
 
 void Mapping::open_shadow(Stream& near) {
@@ -71,7 +89,7 @@ void Mapping::close(Stream& near) {
     const Access access{slice_.allocation, writes()};
     near.submit({&access, 1}, [this](Queue& queue, Size) { queue.unmap(slice_.place(), data_); });
   } else if (method_ == Method::home) {
-    synchronise(near, slice_, Towards::device, Timing::queued);
+    synchronise_home(near, Towards::device, Timing::queued);
   } else if (pinned_shadow_) {
     move_bytes(near, End::of(near.device(), Slice::of(*pinned_shadow_)), end, slice_.size, Timing::queued);
   } else {
@@ -87,7 +105,7 @@ void Mapping::unmap() {
     observed(*stream_, {"unmap", Operation::Kind::other, Timing::queued, {&touch, writes() ? 1U : 0U}},
              [&] { within_reach(*stream_, End::of(device(), slice_), [this](Stream& near) { close(near); }); });
   } catch (...) {
-    stream_->timeline().fail_at(unlimited, current_failure());
+    stream_->timeline().lose(current_failure());
     throw;
   }
 }
@@ -103,7 +121,9 @@ std::pair<std::unique_ptr<Mapping>, std::byte*> map_tensor(Stream& stream, const
   // Only what is all elements may be discarded.
   const bool is_dense = !is_sub_byte && (layout.is_dense(Order::row_major) || layout.is_dense(Order::column_major));
   if (mode == MapMode::overwrite && !is_dense) mode = MapMode::read_write;
-  auto mapping = std::make_unique<Mapping>(stream, memory.slice.part(reach.begin, reach.size()), mode);
+  const bool has_gaps = !is_dense && !is_sub_byte && reach.size() != 0;
+  auto mapping = std::make_unique<Mapping>(stream, memory.slice.part(reach.begin, reach.size()), mode,
+                                           has_gaps ? std::optional(elements_of(layout)) : std::nullopt);
   std::byte* const first =
       reach.size() == 0 ? nullptr : mapping->data() + ((is_sub_byte ? layout.offset / 8 : layout.offset) - reach.begin);
   return {std::move(mapping), first};

@@ -1,15 +1,15 @@
 // Host access to any buffer, for a while.
 #pragma once
 
-#include "core/stream.hpp"
 #include "core/tensor.hpp"
+#include "transfer/copy.hpp"
 
 namespace mfy {
 
 class Mapping {
  public:
-  /// Waits for the stream's earlier work. The slice may be empty.
-  Mapping(Stream& stream, Slice slice, MapMode mode);
+  /// Waits for the stream's earlier work. The slice may be empty. `elements`: the only bytes that the user will touch.
+  Mapping(Stream& stream, Slice slice, MapMode mode, std::optional<Strides> elements = {});
   Mapping(const Mapping&) = delete;
   Mapping& operator=(const Mapping&) = delete;
   ~Mapping();
@@ -31,10 +31,12 @@ class Mapping {
   void open(Stream& near);
   void open_shadow(Stream& near);
   void close(Stream& near);
+  void synchronise_home(Stream& near, Towards towards, Timing timing);
 
   const Ref<Stream> stream_;
   const Slice slice_;
   const MapMode mode_;
+  const std::optional<Strides> elements_;
   Ref<Allocation> mapped_;
   Method method_ = Method::in_place;
   std::byte* data_ = nullptr;

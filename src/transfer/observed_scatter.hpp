@@ -10,7 +10,7 @@ namespace mfy {
 std::optional<std::vector<Range>> runs_of(const Strides& strides, Role role, Size most);
 std::optional<std::vector<Range>> runs_of(const Pieces& pieces, Role role, Size most);
 
-/// `home`: the side that is the other's own place in its home, if one is.
+/// `home`: for a publish or a fetch, the side that is the home. Both operands are then the import.
 template <class Shape, class Work>
 Transfer observed(Stream& stream, const Operand& from, const Operand& to, const Shape& shape, std::optional<Role> home,
                   Work&& work) {
@@ -21,7 +21,7 @@ Transfer observed(Stream& stream, const Operand& from, const Operand& to, const 
                                      [&](Size most) { return runs_of(shape, destination, most); }};
   std::array<Touch, 2> touches;
   for (const Role role : {source, destination}) {
-    const Operand& side = (role == source) != (role == home) ? from : to;
+    const Operand& side = role == source ? from : to;
     const Slice slice = side.slice.allocation ? side.slice : Touch::of(side.range, false).slice;
     touches[role] = {slice, role == destination, role == home, &runs[role]};
   }

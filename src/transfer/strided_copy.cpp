@@ -3,6 +3,7 @@
 #include "transfer/copy.hpp"
 #include "transfer/observed_scatter.hpp"
 #include "transfer/overlap.hpp"
+#include "transfer/own_home.hpp"
 #include "transfer/scattered_move.hpp"
 
 namespace mfy {
@@ -35,28 +36,10 @@ Strides bits_to_bytes(Strides bits, const Layout& to) {
   fail(Code::unsupported, "elements of ", to.dtype, " can only be copied in runs that start and end on whole bytes");
 }
 
-/// Whether each element of an import goes to or from its own place in its home.
-bool is_own_home(const Operand& import, const Operand& host, const Strides& strides) {
-  const Slice other = host.slice;
-  const std::byte* const data = !other.allocation ? host.range.data() : other.is_host_memory() ? other.host() : nullptr;
-  return data && import.slice.allocation && import.slice.allocation != other.allocation &&
-         import.slice.home() == data && strides.offset[source] == strides.offset[destination] &&
-         std::ranges::all_of(strides.axes,
-                             [](const auto& axis) { return axis.stride[source] == axis.stride[destination]; });
-}
-
 Transfer move_checked(Stream& stream, const Operand& from, const Operand& to, const Strides& strides, Route forced) {
+  if (const auto home = home_side(from, to, strides)) return copy_with_home(stream, from, to, strides, *home, forced);
   const Spans ends = checked_spans(stream, from, to);
-  const auto shift = shift_between(from, to);
-  const bool publishes = shift && is_own_home(to, from, strides);
-  if (publishes || (shift && is_own_home(from, to, strides))) {
-    const Slice import = publishes ? to.slice : from.slice;
-    return observed(stream, from, to, strides, publishes ? source : destination, [&] {
-      if (!import.allocation->zero_copy) return move_scattered(stream, ends, strides, Timing::finished, forced);
-      return synchronise(stream, import, publishes ? Towards::device : Towards::home, Timing::finished, forced);
-    });
-  }
-  if (shift && sides_overlap(strides, *shift)) {
+  if (const auto shift = shift_between(from, to); shift && sides_overlap(strides, *shift)) {
     fail(Code::overlap, "elements of the source and of the destination overlap; copy through another tensor");
   }
   return observed(stream, from, to, strides, std::nullopt,

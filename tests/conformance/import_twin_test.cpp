@@ -37,6 +37,11 @@ TEST_F(ImportsAsTwins, ServeWhereRequireRefusesWithTheSameReasonAsTheCheck) {
   EXPECT_TRUE(same_bytes(download(stream, bound), shifted));
 }
 
+TEST_F(ImportsAsTwins, AreNoBetterAlignedThanTheHomeThatMapGives) {
+  const auto odd = device.import_host(pages.span(1, 64), {.sharing = mf::Sharing::never});
+  EXPECT_FAILS(invalid_argument, odd.as<double>(), "aligned");
+}
+
 TEST_F(ImportsAsTwins, DoNotFetchWhenDropped) {
   stream.fill(twin(), 1);
   stream.sync();

@@ -132,16 +132,74 @@ TEST_F(Tensors, ARefusedBindingLeavesTheOldOne) {
   EXPECT_FALSE(device.find_import(first));
 }
 
-TEST_F(Tensors, ACopyWithItsOwnHomeSynchronisesOnlyItsElements) {
+TEST_F(Tensors, AnUnboundOneGivesNoBuffer) {
+  const mf::Tensor tensor(padded);
+  EXPECT_FAILS(invalid_argument, tensor.buffer<int>(), "bind it first");
+  EXPECT_FAILS(invalid_argument, stream.fetch(tensor), "bind it first");
+  EXPECT_FALSE(tensor.zero_copy());
+}
+
+TEST_F(Tensors, BindingLeavesTheRestOfLongerMemoryAlone) {
+  Frame home(4096, 5, device);
+  const mf::Tensor tensor(padded);
+  const mf::ImportOptions twin{.sharing = mf::Sharing::never};
+  stream.bind(tensor, home, twin);
+  EXPECT_EQ(download(stream, device.import_host(std::span(home).last(2), twin)), (Ints{5, 5}));
+}
+
+TEST_F(Tensors, BindingConstMemoryIsReadOnlyAlsoInsideAWritableImport) {
+  Frame home = frame(0);
+  const mf::ImportOptions prefer{.sharing = mf::Sharing::prefer};
+  const auto import = device.import_host(home, prefer);
+  const mf::Tensor tensor(padded);
+  stream.bind(tensor, std::as_const(home), prefer);
+  EXPECT_TRUE(tensor.read_only());
+  EXPECT_FAILS(read_only, stream.copy(Ints(4), tensor));
+  stream.bind(tensor, home, prefer);
+  EXPECT_FALSE(tensor.read_only());
+}
+
+TEST_F(Tensors, ABindingThatOverlapsThePresentOneSaysWhatToDo) {
+  Frame home(32, 5, device);
+  const mf::Tensor tensor(padded);
+  const mf::ImportOptions twin{.sharing = mf::Sharing::never};
+  stream.bind(tensor, home, twin);
+  EXPECT_FAILS(import_refused, stream.bind(tensor, std::span(home).subspan(4), twin), "unbind it first");
+  tensor.unbind();
+  EXPECT_NO_THROW(stream.bind(tensor, std::span(home).subspan(4), twin));
+}
+
+TEST_F(Tensors, CopiesWithTheirOwnHomeAndMappingsSynchroniseOnlyTheirElements) {
+  if (info.backend == mf::Backend::sim) mf::sim::configure(device, {.sharing = mf::sim::Sharing::private_copy});
+  const std::vector<mf::Piece> pieces{{5, 5, 2}, {9, 9, 2}};
+  const std::array<std::function<void(const mf::Tensor&, Frame&)>, 3> ways{
+      [&](const mf::Tensor& tensor, Frame& home) { stream.copy(tensor, mf::HostTensor(home, padded)); },
+      [&](const mf::Tensor& tensor, Frame& home) { stream.copy_pieces(tensor.buffer<int>(), home, pieces); },
+      [&](const mf::Tensor& tensor, Frame&) { stream.map<int>(tensor.reverse(0)).unmap(); }};
+  for (const mf::Sharing sharing : {mf::Sharing::prefer, mf::Sharing::never}) {
+    for (const auto& fetch : ways) {
+      Frame home = frame(0);
+      const mf::Tensor tensor(padded);
+      stream.bind(tensor, home, {.sharing = sharing});
+      stream.copy(Ints{1, 2, 3, 4}, tensor);
+      stream.sync();
+      home[7] = -1;
+      fetch(tensor, home);
+      stream.sync();
+      EXPECT_EQ(Ints(home.begin() + 5, home.begin() + 11), (Ints{1, 2, -1, 8, 3, 4}));
+      home[9] = 7;
+      stream.copy_pieces(home, tensor.buffer<int>(), pieces);
+      EXPECT_EQ(elements(tensor), (Ints{1, 2, 7, 4}));
+      EXPECT_FAILS(overlap, stream.copy(tensor, mf::HostTensor(home, padded.transpose())), "overlap");
+    }
+  }
+}
+
+TEST_F(Tensors, AReadOnlyImportIsNotFetchedByAStridedCopy) {
   Frame home = frame(0);
   const mf::Tensor tensor(padded);
-  stream.bind(tensor, home, {.sharing = mf::Sharing::never});
-  stream.copy(Ints{1, 2, 3, 4}, tensor);
-  stream.sync();
-  home[7] = -1;
-  stream.copy(tensor, mf::HostTensor(home, padded));
-  EXPECT_EQ(Ints(home.begin() + 5, home.begin() + 11), (Ints{1, 2, -1, 8, 3, 4}));
-  EXPECT_FAILS(overlap, stream.copy(tensor, mf::HostTensor(home, padded.transpose())), "overlap");
+  stream.bind(tensor, std::as_const(home), {.sharing = mf::Sharing::never});
+  EXPECT_FAILS(read_only, stream.copy(tensor, mf::HostTensor(home, padded)));
 }
 
 TEST_F(Tensors, DlpackRoundTripsShareTheStorage) {

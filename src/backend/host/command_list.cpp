@@ -36,9 +36,11 @@ bool CommandList::run_next(std::unique_lock<std::mutex>& lock, bool may_wait) {
   try {
     if (command.after && may_wait) command.after->wait();
     if (!command.after || may_wait || command.after->done(Effort::push)) {
-      if (command.work) command.work();
+      if (command.work && !skipping_) command.work();
       ran = true;
     }
+  } catch (const SkipTheRest&) {
+    ran = skipping_ = true;
   } catch (...) {
     failure = current_failure();
   }

@@ -35,6 +35,7 @@ class CommandList {
   /// Returns false if the next command is not free to run and `may_wait` is false.
   bool run_next(std::unique_lock<std::mutex>& lock, bool may_wait);
 
+  bool skipping_ = false;     // for the thread that runs a command; markers are still waited for and reached
   mutable std::mutex mutex_;  // guards all below; released while a command runs or waits
   std::condition_variable changed_;
   std::deque<Command> commands_;

@@ -153,7 +153,7 @@ void Check::begin() {
         flight->take_off(all);
       } catch (...) {
         timeline.fail_at(tick, current_failure());
-        throw;
+        throw SkipTheRest();
       }
     });
   });
