@@ -3,6 +3,7 @@
 
 #include <memferry/c/status.h>
 
+#include <cstdint>
 #include <ostream>
 #include <stdexcept>
 #include <string>

@@ -11,7 +11,7 @@ Size address_in_any_space(const Operand& operand) {
   if (!slice.allocation) return operand.range.begin;
   if (std::byte* const host = slice.home() ? slice.home() : slice.host()) return address_of(host);
   const Place place = slice.place();
-  return place.storage->address == 0 ? 0 : place.storage->address + place.offset;
+  return !place.storage || place.storage->address == 0 ? 0 : place.storage->address + place.offset;
 }
 
 const void* handle_of(const Operand& operand) {
