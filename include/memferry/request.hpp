@@ -15,7 +15,7 @@ enum class Reduction : std::int32_t {
   maximum = MFY_REDUCTION_MAXIMUM,
 };
 
-/// In place of a rank, as at the edge of a domain: nothing is sent or received.
+/// In place of a rank, as at the edge of a domain: nothing is sent or received. On MPI, so is MPI_PROC_NULL.
 inline constexpr int no_rank = MFY_NO_RANK;
 
 struct MessageOptions {

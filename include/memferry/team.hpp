@@ -84,7 +84,7 @@ class Team : public detail::Handle<Team, mfy_team, mfy_team_retain, mfy_team_rel
 
   /// Collective: finishes the messages whose Requests were dropped, then frees all symmetric memory and scratch. Call
   /// it before the engine is finalised; a repeat does nothing. Throws `busy` if any rank still has a handle to that
-  /// memory, or an unfinished Request.
+  /// memory, or an unfinished Request, and `misuse` if a message has been started at only one of its ends.
   void close() const { detail::check(mfy_team_close(c_handle())); }
 
   // An operation begins after the work queued so far on its stream. Later work does not wait for it, and must leave its

@@ -5,7 +5,7 @@ namespace {
 
 static_assert(Engine::max_values == MFY_ENGINE_MAX_VALUES && Engine::max_bytes == MFY_ENGINE_MAX_BYTES &&
               3 * Team::tag_count - 1 == MFY_ENGINE_MAX_TAG && Team::tag_count - 1 == MFY_MAX_TAG);
-static_assert(static_cast<int>(Reduction::maximum) == MFY_REDUCTION_MAXIMUM);
+static_assert(static_cast<int>(Reduction::maximum) == MFY_REDUCTION_MAXIMUM && Engine::int64.code == MFY_TYPE_INT);
 
 std::optional<Api> optional_api(mfy_backend backend) {
   return backend == 0 ? std::nullopt : std::optional(api_from_c(backend));
@@ -19,6 +19,7 @@ EngineFacts facts_of(const mfy_engine& table) {
     fail(Code::invalid_argument, "the engine says that this is rank ", table.rank, " of ", table.size, ", and ",
          table.node_rank, " of ", table.node_size, " on its node");
   }
+  if (table.no_rank > 0) fail(Code::invalid_argument, "the engine's no_rank is ", table.no_rank, ", not negative");
   const bool has_messages = table.send && table.receive && table.all_reduce && table.test;
   const bool has_none = !table.send && !table.receive && !table.all_reduce && !table.test;
   if (!table.allocate || !table.free || !(has_messages || (has_none && table.maximum))) {
@@ -33,7 +34,8 @@ EngineFacts facts_of(const mfy_engine& table) {
           true,
           has_messages,
           optional_api(table.heap_backend),
-          optional_api(table.message_backend)};
+          optional_api(table.message_backend),
+          table.no_rank == 0 ? std::nullopt : std::optional(table.no_rank)};
 }
 
 class TableEngine final : public Engine {
@@ -50,14 +52,15 @@ class TableEngine final : public Engine {
   HeapBlock allocate(Size bytes, Size alignment) override {
     mfy_heap_block block{};
     call(table_.allocate, bytes, alignment, &block);
-    if (!block.address)
+    if (!block.address) {
       fail(Code::out_of_memory, "the symmetric heap of ", facts.name, " has no room for ", Bytes{bytes});
+    }
     return {block.address, block.handle};
   }
   void free(HeapBlock block) override { call(table_.free, mfy_heap_block{block.address, block.handle}); }
 
   std::optional<Ticket> maximum(std::span<std::int64_t> values) override {
-    if (facts.has_messages) return all_reduce(values.data(), values.size(), {MFY_TYPE_INT, 64, 1}, Reduction::maximum);
+    if (facts.has_messages) return all_reduce(values.data(), values.size(), int64, Reduction::maximum);
     call(table_.maximum, values.data(), values.size());
     return {};
   }
@@ -84,7 +87,7 @@ class TableEngine final : public Engine {
     // A call that succeeds leaves the thread's last error alone, which the user may not have read yet.
     const mfy_status status = function(table_.owner.data, arguments...);
     if (status == MFY_OK) return;
-    const bool is_known = status > MFY_OK && status <= MFY_ERROR_FORKED;
+    const bool is_known = status > MFY_OK && status <= MFY_ERROR_CANCELLED;
     fail(is_known ? static_cast<Code>(status) : Code::driver, facts.name, " failed: ", std::string(mfy_last_error()));
   }
   template <class Function, class... Arguments>

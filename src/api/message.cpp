@@ -23,7 +23,7 @@ mfy_status finish_message(MakeMessage make, mfy_team* team, mfy_stream* stream, 
   return perform([&] {
     Team& on = from_c(team);
     const auto message = make(on, from_c(stream), from_c(buffer), envelope_for(peer, options));
-    on.start_message(message);
+    on.start_messages({message});
     report(outcome_of(on, *message), transfer);
   });
 }
@@ -36,7 +36,7 @@ mfy_status start_message(MakeMessage make, mfy_team* team, mfy_stream* stream, m
     const Slice slice = from_c(buffer);
     const auto message = make(on, from_c(stream), slice, envelope_for(peer, options));
     auto handle = Ref<TeamRequest>::adopt(new TeamRequest(on, message));
-    on.start_message(message);
+    on.start_messages({message});
     handle->started_on(slice);
     result = reinterpret_cast<mfy_request*>(handle.leak());
   });
@@ -44,9 +44,10 @@ mfy_status start_message(MakeMessage make, mfy_team* team, mfy_stream* stream, m
 
 /// Takes part even when the arguments are bad, so that the other ranks learn of it.
 Ref<TeamRequest> start_all_reduce(Team& team, mfy_stream* stream, mfy_buffer values, mfy_dtype dtype,
-                                  mfy_reduction reduction, const mfy_message_options* options) {
+                                  mfy_reduction reduction, const mfy_message_options* options, bool has_result = true) {
   Reducing what;
   auto objection = failure_of([&] {
+    if (!has_result) refuse_null("the request to fill in");
     what = {&from_c(stream),
             from_c(values),
             {dtype.code, dtype.bits, dtype.lanes},
@@ -78,13 +79,12 @@ mfy_status mfy_exchange(mfy_team* team, mfy_stream* stream, mfy_buffer source, i
     Team& on = from_c(team);
     const Slice out = from_c(source);
     const Slice in = from_c(destination);
-    if (to != no_rank && from != no_rank && out.size != 0 && in.size != 0 && share_bytes(out, in)) {
+    if (!is_nobody(on, to) && !is_nobody(on, from) && out.size != 0 && in.size != 0 && share_bytes(out, in)) {
       fail(Code::overlap, "the source and the destination of the exchange overlap; receive into another buffer");
     }
     const auto send = make_send(on, from_c(stream), out, envelope_for(to, options));
     const auto receive = make_receive(on, from_c(stream), in, envelope_for(from, options));
-    on.start_message(send);
-    on.start_message(receive);
+    on.start_messages({send, receive});
     on.wait(*send);
     const Transfer received = outcome_of(on, *receive);
     outcome_of(on, *send);
@@ -111,10 +111,11 @@ mfy_status mfy_start_receive(mfy_team* team, mfy_stream* stream, mfy_buffer dest
 mfy_status mfy_start_all_reduce(mfy_team* team, mfy_stream* stream, mfy_buffer values, mfy_dtype dtype,
                                 mfy_reduction reduction, const mfy_message_options* options, mfy_request** request) {
   return perform([&] {
-    mfy_request*& result = required(request, "the request to fill in");
-    Ref<TeamRequest> started = start_all_reduce(from_c(team), stream, values, dtype, reduction, options);
+    Ref<TeamRequest> started =
+        start_all_reduce(from_c(team), stream, values, dtype, reduction, options, request != nullptr);
+    if (!request) started->wait();       // there is no request to report the failure
     attempt([&] { started->ready(); });  // gets it under way; the request reports a failure later
-    result = reinterpret_cast<mfy_request*>(started.leak());
+    required(request, "the request to fill in") = reinterpret_cast<mfy_request*>(started.leak());
   });
 }
 

@@ -16,13 +16,16 @@ mfy_status mfy_device_open_for_rank(const char* name, int32_t node_rank, mfy_dev
 
 mfy_status mfy_team_create(const mfy_engine* engine, mfy_device* device, mfy_team** team) {
   return perform([&] {
-    mfy_team*& result = required(team, "the team to fill in");
+    Device* given = nullptr;
+    auto objection = failure_of([&] {
+      required(team, "the team to fill in");
+      if (device) given = &from_c(device);
+    });
     const mfy_engine table = read_struct(engine);
     const auto owner = Owner::from(from_c(table.owner));
-    Ref<Team> made =
-        Team::create(engine ? engine_from_c(table, owner) : lone_engine(), device ? &from_c(device) : nullptr);
+    Ref<Team> made = Team::create(engine ? engine_from_c(table, owner) : lone_engine(), given, std::move(objection));
     Owner::commit(owner);
-    result = reinterpret_cast<mfy_team*>(made.leak());
+    required(team, "the team to fill in") = reinterpret_cast<mfy_team*>(made.leak());
   });
 }
 

@@ -31,6 +31,7 @@ struct EngineFacts {
   bool has_messages = false;
   std::optional<Api> heap_api;     // the heap is device memory
   std::optional<Api> message_api;  // messages take device addresses
+  std::optional<int> no_rank;      // its own number for nobody
   bool outlives_team = true;       // it may write into an unfinished operation after its team has gone
 };
 
@@ -38,6 +39,7 @@ class Engine {
  public:
   static constexpr Size max_values = 64;  // in one maximum
   static constexpr Size max_bytes = gib;  // in one message or reduction, as MPI counts in an int
+  static constexpr DType int64{0, 64, 1};
 
   virtual ~Engine() = default;
   virtual bool is_running() = 0;

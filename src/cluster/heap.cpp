@@ -129,8 +129,9 @@ void Heap::free(Slice whole, std::optional<Failure> objection, const std::functi
   const auto check_buffer = [&] {
     if (!whole.allocation) return;
     if (found.empty()) refuse_foreign(whole);
-    if (found[0].scratch != 0)
+    if (found[0].scratch != 0) {
       fail(Code::invalid_argument, "the buffer is scratch; the team's release_scratch frees it");
+    }
     if (whole.size != whole.allocation->size) {
       fail(Code::invalid_argument, "the buffer is a slice, ", Bytes{whole.size}, " of ", Bytes{whole.allocation->size},
            "; free the whole of it");

@@ -88,6 +88,7 @@ class Send final : public Message {
   Send(Team& team, Stream& stream, Slice source, Envelope envelope) : Message(team, stream, source, envelope, true) {}
 
   void begin() override {
+    team_.balance().add_send(team_.facts().rank, envelope_.peer, envelope_.tag);
     offer_.note = own_note();
     const std::byte* const bytes = pipeline_.size() <= inline_up_to ? pipeline_.readable_now() : nullptr;
     offer_.note.is_inline = bytes != nullptr;
@@ -112,6 +113,7 @@ class Receive final : public Message {
       : Message(team, stream, destination, envelope, false) {}
 
   void begin() override {
+    team_.balance().add_receive(envelope_.peer, team_.facts().rank, envelope_.tag);
     answer_ = own_note();
     answer_.lane = team_.take_lane();
     their_note_ = engine().receive(&offer_, sizeof offer_, envelope_.peer, engine_tag(offers, envelope_.tag));
@@ -151,7 +153,7 @@ std::shared_ptr<TeamOperation> make(Team& team, Stream& stream, Slice slice, Env
   if (envelope.tag < 0 || envelope.tag >= Team::tag_count) {
     fail(Code::out_of_range, "the tag is ", envelope.tag, "; tags go from 0 to ", Team::tag_count - 1);
   }
-  if (envelope.peer == no_rank) return std::make_shared<ToNobody>();
+  if (is_nobody(team, envelope.peer)) return std::make_shared<ToNobody>();
   if (envelope.peer < 0 || envelope.peer >= team.facts().size) {
     fail(Code::out_of_range, "there is no rank ", envelope.peer, " in a team of ", team.facts().size,
          "; for nobody, pass no_rank");

@@ -9,13 +9,15 @@ namespace mfy {
 /// Numbered like its namesake in the C API.
 inline constexpr int no_rank = std::numeric_limits<int>::min();
 
+inline bool is_nobody(const Team& team, int peer) { return peer == no_rank || peer == team.facts().no_rank; }
+
 struct Envelope {
   int peer = no_rank;
   int tag = 0;
   Route forced = Route::none;
 };
 
-/// Each checks its arguments, and gives an operation for Team::start_message.
+/// Each checks its arguments, and gives an operation for Team::start_messages.
 std::shared_ptr<TeamOperation> make_send(Team& team, Stream& stream, Slice source, Envelope envelope);
 std::shared_ptr<TeamOperation> make_receive(Team& team, Stream& stream, Slice destination, Envelope envelope);
 

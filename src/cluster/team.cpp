@@ -27,6 +27,25 @@ class Poll final : public TeamOperation {
   std::optional<Agreement> agreement_;
 };
 
+/// Adds up the balances of all ranks.
+class Audit final : public TeamOperation {
+ public:
+  explicit Audit(Team& team) : team_(team) {}
+  bool advance() override {
+    if (!ticket_) {
+      sum = team_.balance().value();
+      ticket_ = team_.engine().all_reduce(&sum, 1, Engine::int64, Reduction::sum);
+    }
+    return team_.engine().has_finished(ticket_);
+  }
+
+  std::int64_t sum = 0;
+
+ private:
+  Team& team_;
+  std::optional<Ticket> ticket_;
+};
+
 /// Operations that can no longer finish. The engine may still write into them, so they are never freed.
 struct Abandoned {
   std::mutex mutex;  // guards the list
@@ -43,7 +62,7 @@ struct Abandoned {
 Team::Team(std::unique_ptr<Engine> engine, Ref<Device> device)
     : device_(std::move(device)), engine_(std::move(engine)), heap_(*this) {}
 
-Ref<Team> Team::create(std::unique_ptr<Engine> engine, Device* given) {
+Ref<Team> Team::create(std::unique_ptr<Engine> engine, Device* given, std::optional<Failure> objection) {
   const EngineFacts& facts = engine->facts;
   if (!engine->is_running()) refuse_finalised(facts);
   if (facts.node_size == 0) find_place_on_node(*engine);
@@ -55,7 +74,8 @@ Ref<Team> Team::create(std::unique_ptr<Engine> engine, Device* given) {
            " back end, so its team cannot be on ", device->description().name);
     }
   };
-  Agreement agreement(*engine, {.call = Call::create, .failure = failure_of(open_device)});
+  if (!objection) objection = failure_of(open_device);
+  Agreement agreement(*engine, {.call = Call::create, .failure = std::move(objection)});
   while (!agreement.advance()) std::this_thread::yield();
   agreement.verdict().check();
   return Ref<Team>::adopt(new Team(std::move(engine), std::move(device)));
@@ -81,7 +101,9 @@ void Team::close() {
     const auto held = std::ranges::count_if(left, [](const auto& operation) { return operation.use_count() > 2; });
     if (held != 0) fail(Code::busy, "the team has ", held, " unfinished requests; wait for them before closing it");
   };
-  agree({.call = Call::close, .failure = failure_of(check_requests)}).check();
+  const Verdict verdict = agree({.call = Call::close, .flag = !left.empty(), .failure = failure_of(check_requests)});
+  verdict.check();
+  if (verdict.any_flag) check_balance(left.size());
   for (const auto& operation : left) wait(*operation);
   heap_.free_all();
   unbind_all_scratch(*this);
@@ -90,6 +112,16 @@ void Team::close() {
   streams.swap(staging_streams_);
   closed_ = true;
   engine_->close();
+}
+
+/// All ranks are closing, so a message whose other end has not been started would be waited for in vain.
+void Team::check_balance(Size own_unfinished) {
+  const auto audit = std::make_shared<Audit>(*this);
+  start_collective(audit);
+  wait(*audit);
+  if (Balance::cancels(audit->sum)) return;
+  fail(Code::misuse, "the team cannot be closed: a rank has started a send that nobody receives, or a receive that ",
+       "nobody sends. Of the unfinished messages, this rank has ", own_unfinished);
 }
 
 Team::Operations Team::unfinished_operations() {
@@ -117,14 +149,17 @@ void Team::guarding_engine(Step&& step) {
   if (breakage_) throw Failure(*breakage_);
 }
 
-void Team::start_message(const std::shared_ptr<TeamOperation>& message) {
+void Team::start_messages(std::initializer_list<std::shared_ptr<TeamOperation>> messages) {
   const std::lock_guard lock(mutex_);
   check_locked();
-  if (messages_.size() == tag_count) {  // there are no more lanes
-    fail(Code::busy, "the team has ", tag_count, " unfinished messages, which is its limit; wait for some of them");
+  if (messages_.size() + messages.size() > tag_count) {  // there are no more lanes
+    fail(Code::busy, "the team has ", messages_.size(), " unfinished messages, and its limit is ", tag_count,
+         "; wait for some of them");
   }
-  messages_.push_back(message);
-  guarding_engine([&] { message->begin(); });
+  messages_.insert(messages_.end(), messages);
+  guarding_engine([&] {
+    for (const auto& message : messages) message->begin();
+  });
 }
 
 void Team::start_collective(const std::shared_ptr<TeamOperation>& collective) {

@@ -7,6 +7,7 @@
 #include <deque>
 
 #include "cluster/agreement.hpp"
+#include "cluster/balance.hpp"
 #include "cluster/heap.hpp"
 #include "cluster/operation.hpp"
 #include "core/stream.hpp"
@@ -17,8 +18,8 @@ class Team : public Counted<Team> {
  public:
   static constexpr int tag_count = 32768;
 
-  /// Collective. With no device, the default one for this rank.
-  static Ref<Team> create(std::unique_ptr<Engine> engine, Device* device);
+  /// Collective. With no device, the default one for this rank. An `objection` fails it on all ranks.
+  static Ref<Team> create(std::unique_ptr<Engine> engine, Device* given, std::optional<Failure> objection);
   ~Team();
   /// Collective.
   void close();
@@ -30,8 +31,8 @@ class Team : public Counted<Team> {
   /// Fails if the team is closed or broken, or its engine has been finalised.
   void check();
 
-  /// Messages advance side by side.
-  void start_message(const std::shared_ptr<TeamOperation>& message);
+  /// Starts all or none. Messages advance side by side.
+  void start_messages(std::initializer_list<std::shared_ptr<TeamOperation>> messages);
   /// Collectives advance one after another, so that the engine sees them in one order on all ranks.
   void start_collective(const std::shared_ptr<TeamOperation>& collective);
   /// Each of these advances all operations. Neither reports the failure of this one.
@@ -50,6 +51,7 @@ class Team : public Counted<Team> {
   // For operations, under the lock.
 
   Engine& engine() { return *engine_; }
+  Balance& balance() { return balance_; }
   /// Staging has streams of its own, so that it never queues behind the user's later work.
   Stream& staging_stream(bool outbound);
   /// A number below tag_count that no other unfinished receive has.
@@ -65,6 +67,7 @@ class Team : public Counted<Team> {
   void guarding_engine(Step&& step);
   void advance();
   Operations unfinished_operations();
+  void check_balance(Size own_unfinished);
 
   const Ref<Device> device_;
   const std::unique_ptr<Engine> engine_;
@@ -74,6 +77,7 @@ class Team : public Counted<Team> {
   bool closed_ = false;
   std::optional<Failure> breakage_;
   Operations messages_;
+  Balance balance_;
   std::deque<std::shared_ptr<TeamOperation>> collectives_;
   std::array<Ref<Stream>, 2> staging_streams_;
   std::vector<int> free_lanes_;

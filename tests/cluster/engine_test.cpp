@@ -66,6 +66,9 @@ TEST(Engines, AnIncompleteTableIsRefusedAndItsOwnerIsNotCalled) {
   table = world.engine(0);
   table.rank = 1;
   EXPECT_FAILS(invalid_argument, mf::Team::on(table), "rank 1 of 1");
+  table = world.engine(0);
+  table.no_rank = 1;
+  EXPECT_FAILS(invalid_argument, mf::Team::on(table), "no_rank");
   EXPECT_EQ(world.owners_released, 0);
 }
 
@@ -74,6 +77,16 @@ TEST(Engines, OneRanksWrongDeviceIsAnErrorOnAll) {
   world.run([&](int rank) {
     EXPECT_FAILS(invalid_argument, mf::Team::on(world.engine(rank), mf::Device::open(rank == 2 ? "host" : "sim")),
                  "cannot be on host");
+  });
+}
+
+TEST(Engines, OneRanksNullResultIsAnErrorOnAll) {
+  ThreadWorld world({});
+  world.run([&](int rank) {
+    const mfy_engine table = world.engine(rank);
+    mfy_team* team = nullptr;
+    EXPECT_EQ(mfy_team_create(&table, nullptr, rank == 1 ? nullptr : &team), MFY_ERROR_INVALID_ARGUMENT);
+    EXPECT_EQ(team, nullptr);
   });
 }
 

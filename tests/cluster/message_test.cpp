@@ -111,7 +111,7 @@ TEST(Messages, BadArgumentsStartNothing) {
     const mf::Buffer<Byte> b = self.holding(Bytes(64, 2));
     const mf::Team& team = self.team;
     EXPECT_FAILS(out_of_range, team.send(self.stream, a, self.size), "no rank");
-    EXPECT_FAILS(out_of_range, team.exchange(self.stream, a, self.next(), b, -1), "no rank -1");
+    EXPECT_FAILS(out_of_range, team.exchange(self.stream, a, self.next(), b, -7), "no rank -7");
     EXPECT_FAILS(out_of_range, team.send(self.stream, a, 0, {.tag = 32768}), "tag");
     EXPECT_FAILS(overlap, team.exchange(self.stream, a.first(40), self.next(), a.last(40), self.previous()));
     EXPECT_FAILS(unsupported, team.send(self.stream, a, 0, {.route = mf::Route::packed}));
@@ -149,6 +149,24 @@ TEST(Messages, ClosingIsBusyWithARequestAndFinishesADroppedOne) {
     if (self.rank == 0) static_cast<void>(self.team.start_send(self.stream, buffer, 1));
     self.team.close();
     EXPECT_TRUE(all_bytes_are(download(self.stream, buffer), static_cast<Byte>(self.rank == 1 ? 0 : self.rank)));
+  });
+}
+
+TEST(Messages, ClosingOverAMessageWithOneEndIsAnErrorOnAllRanks) {
+  on_ranks([](const Rank& self) {
+    const mf::Buffer<int> own = self.holding(std::vector{self.rank, self.rank});
+    const auto start = [&](bool sends, std::size_t index) {
+      const mf::MessageOptions options{.tag = static_cast<int>(index)};
+      static_cast<void>(sends ? self.team.start_send(self.stream, own.slice(index, 1), 1, options)
+                              : self.team.start_receive(self.stream, own.slice(index, 1), 0, options));
+    };
+    if (self.rank == 1) start(false, 0);
+    EXPECT_FAILS(misuse, self.team.close(), "nobody sends", self.rank == 1 ? "has 1" : "has 0");
+    if (self.rank == 0) start(true, 1);
+    EXPECT_FAILS(misuse, self.team.close(), "nobody receives");  // as many sends as receives, but their tags differ
+    if (self.rank < 2) start(self.rank == 0, static_cast<std::size_t>(self.rank));
+    self.team.close();
+    EXPECT_EQ(download(self.stream, own), std::vector(2, self.rank == 1 ? 0 : self.rank));
   });
 }
 
@@ -224,6 +242,12 @@ TEST(AllReduce, AnyDifferenceOrBadArgumentIsAnErrorOnAllRanks) {
     EXPECT_FAILS(invalid_argument,
                  odd ? team.all_reduce(self.stream, values) : team.all_reduce(self.stream, values.as<float>()), "type");
     EXPECT_FAILS(invalid_argument, team.all_reduce(odd ? mf::Stream() : self.stream, values), "stream is null");
+    const auto start_with_no_request = [&] {
+      mf::detail::check(mfy_start_all_reduce(team.c_handle(), self.stream.c_handle(), values.c_handle(),
+                                             {MFY_TYPE_INT, 32, 1}, MFY_REDUCTION_SUM, nullptr, nullptr));
+    };
+    EXPECT_FAILS(invalid_argument,
+                 odd ? start_with_no_request() : static_cast<void>(team.all_reduce(self.stream, values)), "request");
     EXPECT_FAILS(unsupported, team.all_reduce(self.stream, values.as<bool>()), "bool");
     EXPECT_FAILS(unsupported, team.all_reduce(self.stream, values.as<std::complex<float>>(), mf::Reduction::maximum));
     {

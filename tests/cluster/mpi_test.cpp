@@ -5,6 +5,16 @@
 
 extern "C" mfy_status sum_of_ranks_in_c(int* sum);
 
+namespace {
+bool refuses_windows = false;
+}
+
+// MPI's profiling interface lets a program stand in for a call.
+int MPI_Win_allocate(MPI_Aint size, int unit, MPI_Info info, MPI_Comm comm, void* base, MPI_Win* window) {
+  const int code = PMPI_Win_allocate(size, unit, info, comm, base, window);
+  return refuses_windows ? MPI_ERR_NO_MEM : code;
+}
+
 void on_ranks(const std::function<void(const Rank&)>& body) {
   const Rank self(mf::mpi::team(MPI_COMM_WORLD));
   body(self);
@@ -78,6 +88,38 @@ TEST(Mpi, ATeamOnPartOfTheRanksCountsItsOwnAndLeavesTheUsersMessagesAlone) {
   EXPECT_FAILS(invalid_argument, mf::mpi::team(half), "null");
 }
 
+TEST(Mpi, TheEdgeOfACartesianGridHasNoNeighbour) {
+  on_ranks([](const Rank& self) {
+    const int periodic = 0;
+    int below = 0;
+    int above = 0;
+    MPI_Comm line = MPI_COMM_NULL;
+    MPI_Cart_create(MPI_COMM_WORLD, 1, &self.size, &periodic, 0, &line);
+    MPI_Cart_shift(line, 0, 1, &below, &above);
+    MPI_Comm_free(&line);
+    const mf::Buffer<int> cells = self.holding(std::vector{-1, self.rank});
+    self.team.exchange(self.stream, cells.last(1), above, cells.first(1), below);
+    self.team.exchange(self.stream, cells, MPI_PROC_NULL, cells, MPI_PROC_NULL);
+    EXPECT_EQ(download(self.stream, cells), (std::vector{self.rank - 1, self.rank}));
+  });
+}
+
+TEST(Mpi, OneRanksMissingDeviceIsAnErrorOnAll) {
+  int rank = 0;
+  MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+  EXPECT_FAILS(not_found, mf::mpi::open_device(MPI_COMM_WORLD, rank == 1 ? "abacus" : "sim"), "abacus",
+               rank == 1 ? "" : "rank 1: ");
+}
+
+TEST(Mpi, OneRanksMissingWindowIsAnErrorOnAll) {
+  on_ranks([](const Rank& self) {
+    refuses_windows = self.rank == 1;
+    EXPECT_FAILS(out_of_memory, self.team.allocate<int>(1), self.rank == 1 ? "" : "rank 1: ");
+    refuses_windows = false;
+    EXPECT_EQ(self.team.allocate<int>(1).size(), 1U);
+  });
+}
+
 TEST(Mpi, EveryWidthOfIntegerAndComplexNumberIsReduced) {
   on_ranks([](const Rank& self) {
     const auto sum_of = [&](auto own) {
@@ -91,6 +133,21 @@ TEST(Mpi, EveryWidthOfIntegerAndComplexNumberIsReduced) {
     EXPECT_EQ(sum_of(std::uint16_t{255}), 255 * self.size);
     EXPECT_EQ(sum_of(std::uint64_t{UINT32_MAX}), std::uint64_t{UINT32_MAX} * static_cast<unsigned>(self.size));
     EXPECT_EQ(sum_of(std::complex<float>(1, 2)), std::complex<float>(1, 2) * static_cast<float>(self.size));
+  });
+}
+
+TEST(Mpi, UnsignedIntegersAreComparedAsUnsigned) {
+  on_ranks([](const Rank& self) {
+    const auto expect_ordered = [&]<class T>(T large) {
+      for (const mf::Reduction reduction : {mf::Reduction::minimum, mf::Reduction::maximum}) {
+        const auto values = self.holding(std::vector<T>(100, self.rank == 1 ? large : T{5}));
+        self.team.all_reduce(self.stream, values, reduction);
+        EXPECT_EQ(download(self.stream, values), std::vector<T>(100, reduction == mf::Reduction::minimum ? 5 : large));
+      }
+    };
+    expect_ordered(std::uint8_t{UINT8_MAX});
+    expect_ordered(std::uint16_t{UINT16_MAX});
+    expect_ordered(std::uint64_t{UINT64_MAX});
   });
 }
 

@@ -27,13 +27,16 @@ typedef struct mfy_heap_block {
 typedef struct mfy_engine {
   uint64_t struct_size;
   const char* name; /* such as "MPI"; copied */
-  mfy_owner owner;  /* released with the team's last reference, so it must do nothing collective */
+  mfy_owner owner;  /* released once the team and its buffers are gone, so it must do nothing collective */
   int32_t rank, size;
   int32_t node_rank, node_size; /* among the ranks of this machine; with a node_size of 0, host names decide */
   mfy_backend heap_backend;     /* the heap is device memory of this back end; 0 for host memory */
   mfy_backend message_backend;  /* send and receive also take device addresses of this back end; 0 for none */
+  int32_t no_rank;              /* a negative number that the engine's users know for nobody; 0 for none */
+  uint8_t reserved[4];
 
-  /** False once the engine has been finalised. May be null. */
+  /** False once the engine has been finalised. Unlike the others, it may be called from any thread at any time. May be
+   *  null. */
   bool (*is_running)(void* data);
   /** Collective, and the last call: ends what the engine keeps for the team. May be null. */
   mfy_status (*close)(void* data);

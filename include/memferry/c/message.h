@@ -13,7 +13,7 @@ MFY_BEGIN
 
 typedef struct mfy_request mfy_request;
 
-/** In place of a rank, as at the edge of a domain: nothing is sent or received. */
+/** In place of a rank, as at the edge of a domain: nothing is sent or received. On MPI, so is MPI_PROC_NULL. */
 #define MFY_NO_RANK INT32_MIN
 #define MFY_MAX_TAG 32767
 

@@ -26,7 +26,7 @@ MFY_API void mfy_team_release(mfy_team* team);
 
 /** Collective: finishes the messages whose requests were released, then frees all symmetric memory and scratch. Call it
  *  before the engine is finalised; a repeat does nothing. MFY_ERROR_BUSY if any rank still has a reference to that
- *  memory, or to an unfinished request. */
+ *  memory, or to an unfinished request. MFY_ERROR_MISUSE if a message has been started at only one of its ends. */
 MFY_API mfy_status mfy_team_close(mfy_team* team);
 
 typedef struct mfy_team_info {

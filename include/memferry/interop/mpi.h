@@ -4,6 +4,7 @@
 
 #include <memferry/c/message.h>
 #include <mpi.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -58,14 +59,16 @@ static inline mfy_status mfy_mpi_engine_allocate(void* data, uint64_t size, uint
   mfy_mpi_block* const kept = (mfy_mpi_block*)malloc(sizeof *kept + (size_t)ranks * sizeof(int));
   int all_have_one = kept != NULL;
   char* base = NULL;
+  int skip = 0;
   int code = MPI_Allreduce(MPI_IN_PLACE, &all_have_one, 1, MPI_INT, MPI_LAND, comm);
+  if (code == MPI_SUCCESS && !(kept && all_have_one)) code = MPI_ERR_NO_MEM;
   if (code == MPI_SUCCESS) {
-    code = kept && all_have_one
-               ? MPI_Win_allocate((MPI_Aint)(size + alignment), 1, MPI_INFO_NULL, comm, &base, &kept->window)
-               : MPI_ERR_NO_MEM;
+    code = MPI_Win_allocate((MPI_Aint)(size + alignment), 1, MPI_INFO_NULL, comm, &base, &kept->window);
+    skip = (int)((alignment - (uintptr_t)base % alignment) % alignment);
+    /* A rank that got no window takes part too, as the others may have one. */
+    const int gathered = MPI_Allgather(&skip, 1, MPI_INT, mfy_mpi_skips(kept), 1, MPI_INT, comm);
+    if (code == MPI_SUCCESS) code = gathered;
   }
-  const int skip = (int)((alignment - (uintptr_t)base % alignment) % alignment);
-  if (code == MPI_SUCCESS) code = MPI_Allgather(&skip, 1, MPI_INT, mfy_mpi_skips(kept), 1, MPI_INT, comm);
   if (code != MPI_SUCCESS) {
     free(kept);
     return mfy_mpi_status_of(code);
@@ -147,19 +150,38 @@ static inline mfy_status mfy_mpi_find_node(MPI_Comm comm, int* node_rank, int* n
   return mfy_mpi_status_of(MPI_Comm_free(&node));
 }
 
+/** Collective: this rank's own failure, or else that of another with its number and message. */
+static inline mfy_status mfy_mpi_agree(MPI_Comm comm, mfy_status own) {
+  int worst[2] = {own, 0}; /* a status and a rank */
+  MPI_Comm_rank(comm, &worst[1]);
+  char message[512];
+  snprintf(message, sizeof message, "rank %d: %s", worst[1], mfy_last_error());
+  int code = MPI_Allreduce(MPI_IN_PLACE, worst, 1, MPI_2INT, MPI_MAXLOC, comm);
+  if (code == MPI_SUCCESS && worst[0] != MFY_OK) code = MPI_Bcast(message, sizeof message, MPI_CHAR, worst[1], comm);
+  if (own != MFY_OK) return own;
+  return code == MPI_SUCCESS && worst[0] != MFY_OK ? mfy_fail(worst[0], message) : mfy_mpi_status_of(code);
+}
+
 /* For users. */
 
-/** Collective: mfy_device_open_for_rank, for this rank's place among those of `comm` on its node. */
+/** Collective: mfy_device_open_for_rank, for this rank's place among those of `comm` on its node. If it fails on
+ *  one rank, it fails on all. */
 static inline mfy_status mfy_mpi_open_device(MPI_Comm comm, const char* name, mfy_device** device) {
   int node_rank = 0, node_size = 0;
-  const mfy_status status = mfy_mpi_find_node(comm, &node_rank, &node_size);
-  return status != MFY_OK ? status : mfy_device_open_for_rank(name, node_rank, device);
+  mfy_device* opened = NULL;
+  mfy_status status = mfy_mpi_find_node(comm, &node_rank, &node_size);
+  if (status != MFY_OK) return status;
+  status = mfy_mpi_agree(comm, device ? mfy_device_open_for_rank(name, node_rank, &opened)
+                                      : mfy_fail(MFY_ERROR_INVALID_ARGUMENT, "the device to fill in is null"));
+  if (status == MFY_OK && device) *device = opened;
+  if (status != MFY_OK) mfy_device_release(opened);
+  return status;
 }
 
 typedef struct mfy_mpi_options {
   uint64_t struct_size;
-  bool
-      cuda_aware; /* your MPI sends and receives CUDA device memory, and you keep the device's context current for it */
+  /* Your MPI sends and receives CUDA device memory, and you keep the device's context current for it. */
+  bool cuda_aware;
   uint8_t reserved[7];
 } mfy_mpi_options;
 
@@ -187,6 +209,7 @@ static inline mfy_status mfy_mpi_team_create(MPI_Comm comm, mfy_device* device, 
   engine.struct_size = sizeof engine;
   engine.name = "MPI";
   engine.message_backend = options && options->cuda_aware ? MFY_BACKEND_CUDA : 0;
+  engine.no_rank = MPI_PROC_NULL;
   engine.is_running = mfy_mpi_engine_is_running;
   engine.close = mfy_mpi_engine_close;
   engine.allocate = mfy_mpi_engine_allocate;

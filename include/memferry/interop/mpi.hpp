@@ -7,7 +7,8 @@
 
 namespace memferry::mpi {
 
-/// Collective: open_device_for_rank, for this rank's place among those of `comm` on its node.
+/// Collective: open_device_for_rank, for this rank's place among those of `comm` on its node. If it fails on one rank,
+/// it throws on all.
 [[nodiscard]] inline Device open_device(MPI_Comm comm, std::string_view name = {}) {
   mfy_device* device = nullptr;
   detail::check(mfy_mpi_open_device(comm, std::string(name).c_str(), &device));
