@@ -7,6 +7,7 @@ program mapped_array
   type(mfy_stream) :: stream
   type(mfy_buffer) :: first, last
   real(real64), allocatable, target :: u(:, :)
+  type(mfy_transfer) :: moved
   integer :: stat
   character(300) :: errmsg
 
@@ -22,6 +23,10 @@ program mapped_array
   call mfy_copy(stream, first, last)
   call mfy_update_host(stream, u)
   if (nint(sum(u)) /= 3000) error stop "the last column is no copy of the first"
+
+  call mfy_buffer_set_label(first, "u")
+  call mfy_update_device(stream, u, transfer=moved)
+  print '(i0, 4a)', moved%bytes, " bytes, ", mfy_route_name(moved%route), ": ", mfy_transfer_reason(moved)
 
   call mfy_update_host(stream, u(1, :), stat=stat, errmsg=errmsg)
   if (stat /= mfy_ok) print '(a)', trim(errmsg)

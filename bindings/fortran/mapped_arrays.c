@@ -24,6 +24,7 @@ typedef struct {
 typedef struct {
   lender key;
   mfy_buffer import;
+  bool is_nested; /* in an import that was made through the C API, which outlives it */
 } mapping;
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER; /* guards the two below; never held in a memferry call */
@@ -40,7 +41,7 @@ static int compare(const void* first, const void* second) {
 }
 
 static mapping range_of(mfy_device* device, void* data, uint64_t size) {
-  return (mapping){{device, data, 0}, {NULL, 0, size}};
+  return (mapping){{device, data, 0}, {NULL, 0, size}, false};
 }
 
 static bool is_same_range(mapping a, mapping b) { return a.key.home == b.key.home && a.import.size == b.import.size; }
@@ -61,21 +62,29 @@ static mapping look_up(mapping range, bool takes) {
 
 /* Gives `made`, or the mapping that another thread has put in its way. The serial is 0 if the host has no memory. */
 static mapping insert(mapping made) {
+  const mapping none = range_of(made.key.device, made.key.home, made.import.size);
   mapping* const entry = malloc(sizeof *entry);
   if (!entry) {
     mfy_buffer_release(made.import);
-    return made;
+    return none;
   }
   *entry = made;
   pthread_mutex_lock(&mutex);
-  entry->key.serial = ++last_serial;
+  if (entry->key.serial == 0) entry->key.serial = ++last_serial;
   mapping* const* const node = tsearch(entry, &tree, compare);
   const bool is_kept = node && *node == entry;
-  const mapping found = node ? **node : made;
+  const mapping found = node ? **node : none;
   pthread_mutex_unlock(&mutex);
   if (is_kept) return found; /* NOLINT(clang-analyzer-unix.Malloc): the tree has it */
   free(entry);
   mfy_buffer_release(made.import);
+  return found;
+}
+
+/* A new reference to whatever import has that range. */
+static mfy_buffer import_of(mapping range) {
+  mfy_buffer found = {NULL, 0, 0};
+  (void)mfy_find_import(range.key.device, range.key.home, range.import.size, &found);
   return found;
 }
 
@@ -98,7 +107,10 @@ mfy_status mfy_fortran_map(mfy_device* device, void* data, uint64_t size, mfy_sh
   if (found.key.serial == 0) {
     const mfy_import_options options = {
         .struct_size = sizeof options, .sharing = sharing, .pin_home = pin_home, .skip_upload = skip_upload};
+    const mfy_buffer outer = import_of(given);
+    given.is_nested = outer.allocation != NULL;
     const mfy_status status = mfy_import_host(device, data, size, &options, &given.import);
+    mfy_buffer_release(outer);
     if (status != MFY_OK) return status;
     found = insert(given);
   }
@@ -109,11 +121,16 @@ mfy_status mfy_fortran_map(mfy_device* device, void* data, uint64_t size, mfy_sh
 mfy_status mfy_fortran_unmap(mfy_device* device, void* data, uint64_t size) {
   if (!device) return refuse_no_device();
   const mapping given = range_of(device, data, size);
-  const mapping found = size == 0 ? given : look_up(given, true);
+  mapping found = size == 0 ? given : look_up(given, true);
   if (found.key.serial == 0) return MFY_OK;
   if (!is_same_range(given, found)) return refuse_size(given, found, "unmap the array just as it was mapped");
   mfy_buffer_release(found.import);
-  return MFY_OK;
+  if (found.is_nested) return MFY_OK;
+  /* The caller may now deallocate the array, so that release has to have been the last. */
+  found.import = import_of(given);
+  if (!found.import.allocation) return MFY_OK;
+  insert(found);
+  return mfy_fail(MFY_ERROR_BUSY, "the array is still in use; wait for its requests and end its mfy_map first");
 }
 
 mfy_status mfy_fortran_find(mfy_device* device, void* data, uint64_t size, fortran_buffer* buffer) {

@@ -1,4 +1,4 @@
-!> Your own arrays, of any type and rank: mapped to a device, pinned, or copied.
+!> Your own arrays, of any type and rank: mapped to a device, or pinned.
 !>
 !> These procedures are bind(c) so that they get the array itself. To others, gfortran passes a section such as
 !> points%x as a temporary, which nothing could tell from a contiguous array.
@@ -6,23 +6,18 @@ module memferry_array
   use, intrinsic :: iso_c_binding
   use memferry_handle
   use memferry_status
+  use memferry_stream, only: c_stream_device, c_stream_sync
+  use memferry_transfer
   implicit none
   private
   public :: mfy_map_array, mfy_unmap_array, mfy_find_array, mfy_is_mapped
-  public :: mfy_update_device, mfy_update_host, mfy_publish, mfy_fetch
-  public :: mfy_pin, mfy_upload, mfy_download, mfy_fill
+  public :: mfy_update_device, mfy_update_host, mfy_publish, mfy_fetch, mfy_pin
 
   integer(c_int), parameter, public :: mfy_sharing_require = 0, mfy_sharing_prefer = 1, mfy_sharing_never = 2
   integer(c_int), parameter, public :: &
     mfy_pin_home_automatic = 0, mfy_pin_home_off = 1, mfy_pin_home_try = 2, mfy_pin_home_require = 3
 
   interface
-    integer(c_int) function c_bytes_of(array, data, size) bind(c, name="mfy_fortran_bytes_of")
-      import
-      type(*), intent(in) :: array(..)
-      type(c_ptr), intent(inout) :: data
-      integer(c_int64_t), intent(inout) :: size
-    end function
     integer(c_int) function c_map(device, data, size, sharing, pin_home, skip_upload) bind(c, name="mfy_fortran_map")
       import
       type(c_ptr), value :: device, data
@@ -41,49 +36,23 @@ module memferry_array
       integer(c_int64_t), value :: size
       type(mfy_buffer), intent(inout) :: buffer
     end function
-    integer(c_int) function c_stream_device(stream, device) bind(c, name="mfy_stream_device")
-      import
-      type(c_ptr), value :: stream
-      type(c_ptr), intent(inout) :: device
-    end function
-    integer(c_int) function c_stream_sync(stream) bind(c, name="mfy_stream_sync")
-      import
-      type(c_ptr), value :: stream
-    end function
     integer(c_int) function c_publish(stream, buffer, transfer) bind(c, name="mfy_publish")
       import
-      type(c_ptr), value :: stream, transfer
+      type(c_ptr), value :: stream
       type(c_buffer), value :: buffer
+      type(mfy_transfer), intent(inout), optional :: transfer
     end function
     integer(c_int) function c_fetch(stream, buffer, transfer) bind(c, name="mfy_fetch")
       import
-      type(c_ptr), value :: stream, transfer
+      type(c_ptr), value :: stream
       type(c_buffer), value :: buffer
+      type(mfy_transfer), intent(inout), optional :: transfer
     end function
     integer(c_int) function c_pin(device, data, size, options, buffer) bind(c, name="mfy_pin")
       import
       type(c_ptr), value :: device, data, options
       integer(c_int64_t), value :: size
       type(c_buffer), intent(inout) :: buffer
-    end function
-    integer(c_int) function c_upload(stream, source, size, destination, options, transfer) bind(c, name="mfy_upload")
-      import
-      type(c_ptr), value :: stream, source, options, transfer
-      integer(c_int64_t), value :: size
-      type(c_buffer), value :: destination
-    end function
-    integer(c_int) function c_download(stream, source, destination, size, options, transfer) &
-      bind(c, name="mfy_download")
-      import
-      type(c_ptr), value :: stream, destination, options, transfer
-      type(c_buffer), value :: source
-      integer(c_int64_t), value :: size
-    end function
-    integer(c_int) function c_fill(stream, destination, element, element_size) bind(c, name="mfy_fill")
-      import
-      type(c_ptr), value :: stream, element
-      type(c_buffer), value :: destination
-      integer(c_int64_t), value :: element_size
     end function
   end interface
 
@@ -115,6 +84,7 @@ contains
   end subroutine
 
   !> Waits for the queued work on a whole mapped array, and lets go of it without fetching. A repeat does nothing.
+  !> Fails with mfy_error_busy while an unfinished request or an mfy_map still uses it.
   subroutine mfy_unmap_array(device, array, stat, errmsg) bind(c, name="")
     type(mfy_device), intent(in) :: device
     type(*), intent(inout), target :: array(..)
@@ -154,39 +124,43 @@ contains
   end function
 
   !> Gives the device the host's values of a mapped array or section, and waits for the stream.
-  subroutine mfy_update_device(stream, array, stat, errmsg) bind(c, name="")
+  subroutine mfy_update_device(stream, array, transfer, stat, errmsg) bind(c, name="")
     type(mfy_stream), intent(in) :: stream
     type(*), intent(in), target :: array(..)
+    type(mfy_transfer), intent(inout), optional :: transfer
     integer(c_int), intent(out), optional :: stat
     character(*, kind=c_char), intent(inout), optional :: errmsg
-    call report(update(stream, array, to_device=.true._c_bool, waits=.true._c_bool), stat, errmsg)
+    call report(update(stream, array, transfer, to_device=.true._c_bool, waits=.true._c_bool), stat, errmsg)
   end subroutine
 
   !> Gives the host the device's values, and waits for the stream.
-  subroutine mfy_update_host(stream, array, stat, errmsg) bind(c, name="")
+  subroutine mfy_update_host(stream, array, transfer, stat, errmsg) bind(c, name="")
     type(mfy_stream), intent(in) :: stream
     type(*), intent(inout), target :: array(..)
+    type(mfy_transfer), intent(inout), optional :: transfer
     integer(c_int), intent(out), optional :: stat
     character(*, kind=c_char), intent(inout), optional :: errmsg
-    call report(update(stream, array, to_device=.false._c_bool, waits=.true._c_bool), stat, errmsg)
+    call report(update(stream, array, transfer, to_device=.false._c_bool, waits=.true._c_bool), stat, errmsg)
   end subroutine
 
   !> Queues mfy_update_device. Leave the array alone until the stream has got there.
-  subroutine mfy_publish(stream, array, stat, errmsg) bind(c, name="")
+  subroutine mfy_publish(stream, array, transfer, stat, errmsg) bind(c, name="")
     type(mfy_stream), intent(in) :: stream
     type(*), intent(in), target, asynchronous :: array(..)
+    type(mfy_transfer), intent(inout), optional :: transfer
     integer(c_int), intent(out), optional :: stat
     character(*, kind=c_char), intent(inout), optional :: errmsg
-    call report(update(stream, array, to_device=.true._c_bool, waits=.false._c_bool), stat, errmsg)
+    call report(update(stream, array, transfer, to_device=.true._c_bool, waits=.false._c_bool), stat, errmsg)
   end subroutine
 
   !> Queues mfy_update_host.
-  subroutine mfy_fetch(stream, array, stat, errmsg) bind(c, name="")
+  subroutine mfy_fetch(stream, array, transfer, stat, errmsg) bind(c, name="")
     type(mfy_stream), intent(in) :: stream
     type(*), intent(inout), target, asynchronous :: array(..)
+    type(mfy_transfer), intent(inout), optional :: transfer
     integer(c_int), intent(out), optional :: stat
     character(*, kind=c_char), intent(inout), optional :: errmsg
-    call report(update(stream, array, to_device=.false._c_bool, waits=.false._c_bool), stat, errmsg)
+    call report(update(stream, array, transfer, to_device=.false._c_bool, waits=.false._c_bool), stat, errmsg)
   end subroutine
 
   !> The array as a buffer, page-locked until that is released.
@@ -206,54 +180,6 @@ contains
     call report(status, stat, errmsg)
   end subroutine
 
-  !> Returns when the array has been read.
-  subroutine mfy_upload(stream, source, destination, stat, errmsg) bind(c, name="")
-    type(mfy_stream), intent(in) :: stream
-    type(*), intent(in), target :: source(..)
-    type(mfy_buffer), intent(in) :: destination
-    integer(c_int), intent(out), optional :: stat
-    character(*, kind=c_char), intent(inout), optional :: errmsg
-    type(c_ptr) :: data
-    integer(c_int64_t) :: bytes
-    integer(c_int) :: status
-    status = c_bytes_of(source, data, bytes)
-    if (status == mfy_ok) status = check_lent(destination)
-    if (status == mfy_ok) status = c_upload(stream%c_handle, data, bytes, destination%c_handle, c_null_ptr, c_null_ptr)
-    call report(status, stat, errmsg)
-  end subroutine
-
-  !> Returns when the data is there.
-  subroutine mfy_download(stream, source, destination, stat, errmsg) bind(c, name="")
-    type(mfy_stream), intent(in) :: stream
-    type(mfy_buffer), intent(in) :: source
-    type(*), intent(inout), target :: destination(..)
-    integer(c_int), intent(out), optional :: stat
-    character(*, kind=c_char), intent(inout), optional :: errmsg
-    type(c_ptr) :: data
-    integer(c_int64_t) :: bytes
-    integer(c_int) :: status
-    status = c_bytes_of(destination, data, bytes)
-    if (status == mfy_ok) status = check_lent(source)
-    if (status == mfy_ok) status = c_download(stream%c_handle, source%c_handle, data, bytes, c_null_ptr, c_null_ptr)
-    call report(status, stat, errmsg)
-  end subroutine
-
-  !> Is queued: repeats a scalar, or a small array, over the buffer.
-  subroutine mfy_fill(stream, destination, element, stat, errmsg) bind(c, name="")
-    type(mfy_stream), intent(in) :: stream
-    type(mfy_buffer), intent(in) :: destination
-    type(*), intent(in), target :: element(..)
-    integer(c_int), intent(out), optional :: stat
-    character(*, kind=c_char), intent(inout), optional :: errmsg
-    type(c_ptr) :: data
-    integer(c_int64_t) :: bytes
-    integer(c_int) :: status
-    status = c_bytes_of(element, data, bytes)
-    if (status == mfy_ok) status = check_lent(destination)
-    if (status == mfy_ok) status = c_fill(stream%c_handle, destination%c_handle, data, bytes)
-    call report(status, stat, errmsg)
-  end subroutine
-
   integer(c_int) function find(device, array, buffer) bind(c, name="")
     type(mfy_device), intent(in) :: device
     type(*), intent(in), target :: array(..)
@@ -264,16 +190,17 @@ contains
     if (find == mfy_ok) find = c_find(device%c_handle, data, bytes, buffer)
   end function
 
-  integer(c_int) function update(stream, array, to_device, waits) bind(c, name="")
+  integer(c_int) function update(stream, array, transfer, to_device, waits) bind(c, name="")
     type(mfy_stream), intent(in) :: stream
     type(*), intent(in), target :: array(..)
+    type(mfy_transfer), intent(inout), optional :: transfer
     logical(c_bool), intent(in) :: to_device, waits
     type(mfy_device) :: device
     type(mfy_buffer) :: buffer
     update = c_stream_device(stream%c_handle, device%c_handle)
     if (update == mfy_ok) update = find(device, array, buffer)
-    if (update == mfy_ok .and. to_device) update = c_publish(stream%c_handle, buffer%c_handle, c_null_ptr)
-    if (update == mfy_ok .and. .not. to_device) update = c_fetch(stream%c_handle, buffer%c_handle, c_null_ptr)
+    if (update == mfy_ok .and. to_device) update = c_publish(stream%c_handle, buffer%c_handle, transfer)
+    if (update == mfy_ok .and. .not. to_device) update = c_fetch(stream%c_handle, buffer%c_handle, transfer)
     if (update == mfy_ok .and. waits) update = c_stream_sync(stream%c_handle)
   end function
 end module memferry_array

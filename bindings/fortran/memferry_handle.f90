@@ -4,7 +4,7 @@ module memferry_handle
   use memferry_status
   implicit none
   private
-  public :: mfy_release, check_lent, for_all_ranks, hand_over
+  public :: mfy_release, c_bytes_of, check_lent, for_all_ranks, hand_over, share_device
 
   ! Each `c_handle` is what the C API takes.
   type, bind(c), public :: mfy_device
@@ -83,6 +83,16 @@ module memferry_handle
       import
       type(lender), intent(in) :: array
     end function
+    subroutine c_device_retain(device) bind(c, name="mfy_device_retain")
+      import
+      type(c_ptr), value :: device
+    end subroutine
+    integer(c_int) function c_bytes_of(array, data, size) bind(c, name="mfy_fortran_bytes_of")
+      import
+      type(*), intent(in) :: array(..)
+      type(c_ptr), intent(inout) :: data
+      integer(c_int64_t), intent(inout) :: size
+    end function
   end interface
 
 contains
@@ -96,6 +106,15 @@ contains
     call release_buffer(buffer)
     buffer%c_handle = made
     buffer%is_counted = .true.
+  end subroutine
+
+  !> `device` becomes a new reference to `handle`.
+  subroutine share_device(handle, device)
+    type(c_ptr), intent(in) :: handle
+    type(mfy_device), intent(inout) :: device
+    call c_device_retain(handle)
+    call release_device(device)
+    device%c_handle = handle
   end subroutine
 
   !> Fails if one of the buffers is that of an array that has been unmapped since.

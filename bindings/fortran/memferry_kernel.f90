@@ -82,12 +82,6 @@ module memferry_kernel
       type(c_argument), intent(in) :: arguments(*)
       integer(c_int64_t), value :: argument_count
     end function
-    integer(c_int) function c_bytes_of(array, data, size) bind(c, name="mfy_fortran_bytes_of")
-      import
-      type(*), intent(in) :: array(..)
-      type(c_ptr), intent(inout) :: data
-      integer(c_int64_t), intent(inout) :: size
-    end function
     type(c_ptr) function c_copy_bytes(to, from, size) bind(c, name="memcpy")
       import
       type(c_ptr), value :: to, from

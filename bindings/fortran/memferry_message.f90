@@ -4,12 +4,13 @@ module memferry_message
   use, intrinsic :: iso_c_binding
   use memferry_handle
   use memferry_status
+  use memferry_transfer
   implicit none
   private
   public :: mfy_send, mfy_receive, mfy_exchange, mfy_all_reduce
   public :: mfy_start_send, mfy_start_receive, mfy_start_all_reduce, mfy_request_ready, mfy_request_wait
 
-  !> In place of a rank, as at the edge of a domain: nothing is sent or received.
+  !> In place of a rank, as at the edge of a domain: nothing is sent or received. On MPI, so is MPI_PROC_NULL.
   integer(c_int), parameter, public :: mfy_no_rank = ibset(0_c_int, 31)
   integer(c_int), parameter, public :: &
     mfy_reduction_sum = 0, mfy_reduction_product = 1, mfy_reduction_minimum = 2, mfy_reduction_maximum = 3
@@ -32,33 +33,37 @@ module memferry_message
   interface
     integer(c_int) function c_send(team, stream, source, to, options, transfer) bind(c, name="mfy_send")
       import
-      type(c_ptr), value :: team, stream, transfer
+      type(c_ptr), value :: team, stream
       type(c_buffer), value :: source
       integer(c_int), value :: to
       type(message_options), intent(in) :: options
+      type(mfy_transfer), intent(inout), optional :: transfer
     end function
     integer(c_int) function c_receive(team, stream, destination, from, options, transfer) bind(c, name="mfy_receive")
       import
-      type(c_ptr), value :: team, stream, transfer
+      type(c_ptr), value :: team, stream
       type(c_buffer), value :: destination
       integer(c_int), value :: from
       type(message_options), intent(in) :: options
+      type(mfy_transfer), intent(inout), optional :: transfer
     end function
     integer(c_int) function c_exchange(team, stream, source, to, destination, from, options, transfer) &
       bind(c, name="mfy_exchange")
       import
-      type(c_ptr), value :: team, stream, transfer
+      type(c_ptr), value :: team, stream
       type(c_buffer), value :: source, destination
       integer(c_int), value :: to, from
       type(message_options), intent(in) :: options
+      type(mfy_transfer), intent(inout), optional :: transfer
     end function
     integer(c_int) function c_all_reduce(team, stream, values, dtype, reduction, options, transfer) &
       bind(c, name="mfy_all_reduce")
       import
-      type(c_ptr), value :: team, stream, options, transfer
+      type(c_ptr), value :: team, stream, options
       type(c_buffer), value :: values
       type(mfy_dtype), value :: dtype
       integer(c_int), value :: reduction
+      type(mfy_transfer), intent(inout), optional :: transfer
     end function
     integer(c_int) function c_start_send(team, stream, source, to, options, request) bind(c, name="mfy_start_send")
       import
@@ -93,76 +98,81 @@ module memferry_message
     end function
     integer(c_int) function c_request_wait(request, transfer) bind(c, name="mfy_request_wait")
       import
-      type(c_ptr), value :: request, transfer
+      type(c_ptr), value :: request
+      type(mfy_transfer), intent(inout), optional :: transfer
     end function
   end interface
 
 contains
 
   !> Returns when the source may be changed.
-  subroutine mfy_send(team, stream, source, to, tag, stat, errmsg)
+  subroutine mfy_send(team, stream, source, to, tag, transfer, stat, errmsg)
     type(mfy_team), intent(in) :: team
     type(mfy_stream), intent(in) :: stream
     type(mfy_buffer), intent(in) :: source
     integer(c_int), intent(in) :: to
     integer(c_int), intent(in), optional :: tag
+    type(mfy_transfer), intent(inout), optional :: transfer
     integer(c_int), intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
     integer(c_int) :: status
     status = check_lent(source)
     if (status == mfy_ok) then
-      status = c_send(team%c_handle, stream%c_handle, source%c_handle, to, tagged(tag), c_null_ptr)
+      status = c_send(team%c_handle, stream%c_handle, source%c_handle, to, tagged(tag), transfer)
     end if
     call report(status, stat, errmsg)
   end subroutine
 
   !> Returns when the data is there.
-  subroutine mfy_receive(team, stream, destination, from, tag, stat, errmsg)
+  subroutine mfy_receive(team, stream, destination, from, tag, transfer, stat, errmsg)
     type(mfy_team), intent(in) :: team
     type(mfy_stream), intent(in) :: stream
     type(mfy_buffer), intent(in) :: destination
     integer(c_int), intent(in) :: from
     integer(c_int), intent(in), optional :: tag
+    type(mfy_transfer), intent(inout), optional :: transfer
     integer(c_int), intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
     integer(c_int) :: status
     status = check_lent(destination)
     if (status == mfy_ok) then
-      status = c_receive(team%c_handle, stream%c_handle, destination%c_handle, from, tagged(tag), c_null_ptr)
+      status = c_receive(team%c_handle, stream%c_handle, destination%c_handle, from, tagged(tag), transfer)
     end if
     call report(status, stat, errmsg)
   end subroutine
 
-  !> Both at once, so that neighbours cannot deadlock.
-  subroutine mfy_exchange(team, stream, source, to, destination, from, tag, stat, errmsg)
+  !> Both at once, so that neighbours cannot deadlock. `transfer` is that of the receive.
+  subroutine mfy_exchange(team, stream, source, to, destination, from, tag, transfer, stat, errmsg)
     type(mfy_team), intent(in) :: team
     type(mfy_stream), intent(in) :: stream
     type(mfy_buffer), intent(in) :: source, destination
     integer(c_int), intent(in) :: to, from
     integer(c_int), intent(in), optional :: tag
+    type(mfy_transfer), intent(inout), optional :: transfer
     integer(c_int), intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
     integer(c_int) :: status
     status = check_lent(source, destination)
     if (status == mfy_ok) then
       status = c_exchange(team%c_handle, stream%c_handle, source%c_handle, to, destination%c_handle, from, &
-                          tagged(tag), c_null_ptr)
+                          tagged(tag), transfer)
     end if
     call report(status, stat, errmsg)
   end subroutine
 
   !> Collective, in place. Returns when the result is there.
-  subroutine mfy_all_reduce(team, stream, values, dtype, reduction, stat, errmsg)
+  subroutine mfy_all_reduce(team, stream, values, dtype, reduction, transfer, stat, errmsg)
     type(mfy_team), intent(in) :: team
     type(mfy_stream), intent(in) :: stream
     type(mfy_buffer), intent(in) :: values
     type(mfy_dtype), intent(in) :: dtype
     integer(c_int), intent(in) :: reduction
+    type(mfy_transfer), intent(inout), optional :: transfer
     integer(c_int), intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
     integer(c_int) :: status
     status = c_all_reduce(team%c_handle, stream%c_handle, for_all_ranks(values), dtype, reduction, c_null_ptr, &
-                          c_null_ptr)
+                          transfer)
     if (check_lent(values) /= mfy_ok) status = mfy_error_not_found
     call report(status, stat, errmsg)
   end subroutine
@@ -238,11 +248,12 @@ contains
   end subroutine
 
   !> It can be repeated, so the request is still to be released.
-  subroutine mfy_request_wait(request, stat, errmsg)
+  subroutine mfy_request_wait(request, transfer, stat, errmsg)
     type(mfy_request), intent(in) :: request
+    type(mfy_transfer), intent(inout), optional :: transfer
     integer(c_int), intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
-    call report(c_request_wait(request%c_handle, c_null_ptr), stat, errmsg)
+    call report(c_request_wait(request%c_handle, transfer), stat, errmsg)
   end subroutine
 
   type(message_options) function tagged(tag) result(options)

@@ -64,11 +64,8 @@ contains
     character(*), intent(inout), optional :: errmsg
     type(mfy_device) :: chosen
     type(mfy_team) :: made
-    logical(c_bool) :: is_aware
-    is_aware = .false.
     if (present(device)) chosen = device
-    if (present(cuda_aware)) is_aware = logical(cuda_aware, c_bool)
-    call report(c_mpi_team_create(comm, chosen%c_handle, is_aware, made%c_handle), stat, errmsg)
+    call report(c_mpi_team_create(comm, chosen%c_handle, c_flag(cuda_aware), made%c_handle), stat, errmsg)
     if (.not. c_associated(made%c_handle)) return
     call mfy_release(team)
     team = made

@@ -6,7 +6,7 @@ module memferry_native
   implicit none
   private
   public :: mfy_device_native, mfy_stream_native, mfy_event_native, mfy_stream_native_buffer
-  public :: mfy_stream_adopt, mfy_buffer_adopt
+  public :: mfy_stream_wait_native, mfy_device_adopt, mfy_stream_adopt, mfy_stream_detach, mfy_buffer_adopt
 
   type, bind(c) :: native_buffer
     type(c_ptr) :: handle = c_null_ptr
@@ -39,6 +39,21 @@ module memferry_native
       type(c_buffer), value :: buffer
       logical(c_bool), value :: read_only
       type(native_buffer), intent(inout) :: native
+    end function
+    integer(c_int) function c_stream_wait_native(stream, backend, native_event) bind(c, name="mfy_stream_wait_native")
+      import
+      type(c_ptr), value :: stream, native_event
+      integer(c_int), value :: backend
+    end function
+    integer(c_int) function c_device_adopt(backend, context, native_device, device) bind(c, name="mfy_device_adopt")
+      import
+      integer(c_int), value :: backend
+      type(c_ptr), value :: context, native_device
+      type(c_ptr), intent(inout) :: device
+    end function
+    integer(c_int) function c_stream_detach(stream) bind(c, name="mfy_stream_detach")
+      import
+      type(c_ptr), value :: stream
     end function
     integer(c_int) function c_stream_adopt(device, backend, queue, options, stream) bind(c, name="mfy_stream_adopt")
       import
@@ -99,16 +114,37 @@ contains
     integer(c_int), intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
     type(native_buffer) :: native
-    logical(c_bool) :: only_reads
     integer(c_int) :: status
-    only_reads = .false.
-    if (present(read_only)) only_reads = logical(read_only, c_bool)
     status = check_lent(buffer)
-    if (status == mfy_ok) status = c_stream_native_buffer(stream%c_handle, buffer%c_handle, only_reads, native)
+    if (status == mfy_ok) status = c_stream_native_buffer(stream%c_handle, buffer%c_handle, c_flag(read_only), native)
     call report(status, stat, errmsg)
     if (status /= mfy_ok) return
     handle = native%handle
     offset = native%offset
+  end subroutine
+
+  !> Is queued: the stream's later work waits for your cl_event or CUevent.
+  subroutine mfy_stream_wait_native(stream, backend, native_event, stat, errmsg)
+    type(mfy_stream), intent(in) :: stream
+    integer(c_int), intent(in) :: backend
+    type(c_ptr), intent(in) :: native_event
+    integer(c_int), intent(out), optional :: stat
+    character(*), intent(inout), optional :: errmsg
+    call report(c_stream_wait_native(stream%c_handle, backend, native_event), stat, errmsg)
+  end subroutine
+
+  !> A device in your cl_context. `native_device` may be null if the context has only one. CUDA needs no such call.
+  subroutine mfy_device_adopt(backend, context, native_device, device, stat, errmsg)
+    integer(c_int), intent(in) :: backend
+    type(c_ptr), intent(in) :: context, native_device
+    type(mfy_device), intent(inout) :: device
+    integer(c_int), intent(out), optional :: stat
+    character(*), intent(inout), optional :: errmsg
+    type(mfy_device) :: made
+    call report(c_device_adopt(backend, context, native_device, made%c_handle), stat, errmsg)
+    if (.not. c_associated(made%c_handle)) return
+    call mfy_release(device)
+    device = made
   end subroutine
 
   !> A stream on your in-order cl_command_queue or CUstream, which is never destroyed.
@@ -124,6 +160,14 @@ contains
     if (.not. c_associated(made%c_handle)) return
     call mfy_release(stream)
     stream = made
+  end subroutine
+
+  !> Waits for the stream, then never touches its queue again. The stream is still to be released.
+  subroutine mfy_stream_detach(stream, stat, errmsg)
+    type(mfy_stream), intent(in) :: stream
+    integer(c_int), intent(out), optional :: stat
+    character(*), intent(inout), optional :: errmsg
+    call report(c_stream_detach(stream%c_handle), stat, errmsg)
   end subroutine
 
   !> A buffer over the first `size` bytes of your cl_mem, or at your device pointer. Its release waits for queued work.

@@ -3,13 +3,14 @@ module memferry_status
   use, intrinsic :: iso_c_binding
   implicit none
   private
-  public :: c_string, fail, from_c_string, report
+  public :: c_flag, c_string, fail, from_c_string, length_at, report
 
   integer(c_int), parameter, public :: &
     mfy_ok = 0, mfy_error_invalid_argument = 1, mfy_error_out_of_range = 2, mfy_error_size_mismatch = 3, &
     mfy_error_overlap = 4, mfy_error_read_only = 5, mfy_error_busy = 6, mfy_error_out_of_memory = 7, &
     mfy_error_over_budget = 8, mfy_error_import_refused = 9, mfy_error_not_found = 10, mfy_error_unsupported = 11, &
-    mfy_error_io = 12, mfy_error_bad_format = 13, mfy_error_driver = 14, mfy_error_misuse = 15, mfy_error_forked = 16
+    mfy_error_io = 12, mfy_error_bad_format = 13, mfy_error_driver = 14, mfy_error_misuse = 15, &
+    mfy_error_forked = 16, mfy_error_cancelled = 17
 
   interface
     type(c_ptr) function c_last_error() bind(c, name="mfy_last_error")
@@ -24,13 +25,20 @@ module memferry_status
       integer(c_int), value :: status
       character(kind=c_char), intent(in) :: message(*)
     end function
-    integer(c_size_t) function c_length(text) bind(c, name="strlen")
+    pure integer(c_size_t) function c_length(text) bind(c, name="strlen")
       import
       type(c_ptr), value :: text
     end function
   end interface
 
 contains
+
+  !> False if it is absent.
+  pure logical(c_bool) function c_flag(option)
+    logical, intent(in), optional :: option
+    c_flag = .false.
+    if (present(option)) c_flag = logical(option, c_bool)
+  end function
 
   !> Without its trailing blanks.
   pure function c_string(text)
@@ -39,14 +47,22 @@ contains
     c_string = trim(text)//c_null_char
   end function
 
+  !> Of a C string, which may be null.
+  pure integer function length_at(address)
+    type(c_ptr), intent(in) :: address
+    length_at = 0
+    if (c_associated(address)) length_at = int(c_length(address))
+  end function
+
   !> Cuts or pads the C string to fit.
   subroutine from_c_string(address, text)
     type(c_ptr), intent(in) :: address
     character(*), intent(out) :: text
     character(kind=c_char), pointer :: letters(:)
     integer :: i
-    call c_f_pointer(address, letters, [c_length(address)])
     text = ""
+    if (.not. c_associated(address)) return
+    call c_f_pointer(address, letters, [c_length(address)])
     do i = 1, min(len(text), size(letters))
       text(i:i) = letters(i)
     end do

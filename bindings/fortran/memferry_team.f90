@@ -7,13 +7,20 @@ module memferry_team
   implicit none
   private
   public :: mfy_team_create, mfy_team_get_info, mfy_team_barrier, mfy_team_close
-  public :: mfy_symmetric_allocate, mfy_symmetric_free, mfy_team_reserve_scratch, mfy_team_release_scratch
+  public :: mfy_symmetric_allocate, mfy_symmetric_free, mfy_symmetric_locate
+  public :: mfy_team_reserve_scratch, mfy_team_release_scratch
 
   type, bind(c) :: team_info
     integer(c_int64_t) :: struct_size
     character(kind=c_char) :: engine(64)
     type(c_ptr) :: device
-    integer(c_int) :: rank, size, node_rank, node_size
+    integer(c_int) :: rank, size, node_rank, node_size, symmetric_memory
+    logical(c_bool) :: has_messages, reserved(3)
+  end type
+  type, bind(c) :: symmetric_place
+    integer(c_int64_t) :: struct_size
+    type(c_ptr) :: address, handle
+    integer(c_int64_t) :: offset
   end type
 
   interface
@@ -47,6 +54,12 @@ module memferry_team
       type(c_ptr), value :: team
       type(c_buffer), intent(inout) :: buffer
     end function
+    integer(c_int) function c_symmetric_locate(team, buffer, place) bind(c, name="mfy_symmetric_locate")
+      import
+      type(c_ptr), value :: team
+      type(c_buffer), value :: buffer
+      type(symmetric_place), intent(inout) :: place
+    end function
     integer(c_int) function c_team_reserve_scratch(team, scratch, size) bind(c, name="mfy_team_reserve_scratch")
       import
       type(c_ptr), value :: team
@@ -57,10 +70,6 @@ module memferry_team
       import
       type(c_ptr), value :: team
     end function
-    subroutine c_device_retain(device) bind(c, name="mfy_device_retain")
-      import
-      type(c_ptr), value :: device
-    end subroutine
     subroutine c_buffer_retain(buffer) bind(c, name="mfy_buffer_retain")
       import
       type(c_buffer), value :: buffer
@@ -85,9 +94,9 @@ contains
   end subroutine
 
   !> Fills in those results that are present. Ranks count from 0. `device` is a new reference: release it.
-  subroutine mfy_team_get_info(team, rank, size, node_rank, node_size, device, stat, errmsg)
+  subroutine mfy_team_get_info(team, rank, size, node_rank, node_size, symmetric_memory, device, stat, errmsg)
     type(mfy_team), intent(in) :: team
-    integer(c_int), intent(inout), optional :: rank, size, node_rank, node_size
+    integer(c_int), intent(inout), optional :: rank, size, node_rank, node_size, symmetric_memory
     type(mfy_device), intent(inout), optional :: device
     integer(c_int), intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
@@ -101,10 +110,8 @@ contains
     if (present(size)) size = info%size
     if (present(node_rank)) node_rank = info%node_rank
     if (present(node_size)) node_size = info%node_size
-    if (.not. present(device)) return
-    call c_device_retain(info%device)
-    call mfy_release(device)
-    device%c_handle = info%device
+    if (present(symmetric_memory)) symmetric_memory = info%symmetric_memory
+    if (present(device)) call share_device(info%device, device)
   end subroutine
 
   !> Collective. It does not wait for any stream.
@@ -144,13 +151,31 @@ contains
     integer(c_int), intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
     type(mfy_buffer) :: given
+    integer(c_int) :: status
     given%c_handle = for_all_ranks(buffer)
     given%is_counted = .not. buffer%is_counted
     ! A slice has no reference to give up. With one of its own, it is refused like any second handle.
     if (given%is_counted) call c_buffer_retain(given%c_handle)
-    call report(c_symmetric_free(team%c_handle, given%c_handle), stat, errmsg)
-    if (given%c_handle%size == 0) buffer = mfy_buffer()
+    status = c_symmetric_free(team%c_handle, given%c_handle)
+    if (status == mfy_ok) buffer = mfy_buffer()
     call mfy_release(given)
+    call report(status, stat, errmsg)
+  end subroutine
+
+  !> The address of a symmetric buffer, or of a slice of one, as the engine's own calls take it. Never waits.
+  subroutine mfy_symmetric_locate(team, buffer, address, stat, errmsg)
+    type(mfy_team), intent(in) :: team
+    type(mfy_buffer), intent(in) :: buffer
+    type(c_ptr), intent(inout) :: address
+    integer(c_int), intent(out), optional :: stat
+    character(*), intent(inout), optional :: errmsg
+    type(symmetric_place) :: place
+    integer(c_int) :: status
+    place%struct_size = c_sizeof(place)
+    status = check_lent(buffer)
+    if (status == mfy_ok) status = c_symmetric_locate(team%c_handle, buffer%c_handle, place)
+    call report(status, stat, errmsg)
+    if (status == mfy_ok) address = place%address
   end subroutine
 
   !> Collective: binds a symmetric scratch to the team, and grows it to the largest `size` of any rank.

@@ -2,9 +2,9 @@
 # compiler that made it, so an installation has these sources too, and its package builds them in the user's project.
 
 if(NOT TARGET memferry_fortran)
-  set(memferry_sources status handle device buffer array scratch native kernel team message)
+  set(memferry_sources status handle transfer device stream buffer array copy file scratch native kernel team message)
   list(TRANSFORM memferry_sources REPLACE ".+" "memferry_\\0.f90")
-  list(APPEND memferry_sources memferry.f90 array_bytes.c mapped_arrays.c)
+  list(APPEND memferry_sources memferry.f90 array_bytes.c mapped_arrays.c sections.c)
   list(TRANSFORM memferry_sources PREPEND ${CMAKE_CURRENT_LIST_DIR}/)
   add_library(memferry_fortran STATIC EXCLUDE_FROM_ALL ${memferry_sources})
   add_library(memferry::fortran ALIAS memferry_fortran)
@@ -15,8 +15,8 @@ if(NOT TARGET memferry_fortran)
     Fortran_MODULE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/memferry_modules POSITION_INDEPENDENT_CODE ON)
 
   # gfortran 12 warns of a variable of its own in each bind(c) procedure that takes a string of assumed length.
-  set_source_files_properties(${CMAKE_CURRENT_LIST_DIR}/memferry_array.f90 PROPERTIES
-    COMPILE_OPTIONS $<$<Fortran_COMPILER_ID:GNU>:-Wno-uninitialized>)
+  set_source_files_properties(${CMAKE_CURRENT_LIST_DIR}/memferry_array.f90 ${CMAKE_CURRENT_LIST_DIR}/memferry_copy.f90
+    PROPERTIES COMPILE_OPTIONS $<$<Fortran_COMPILER_ID:GNU>:-Wno-uninitialized>)
 
   # Array descriptors are the Fortran compiler's, whichever compiler builds the C. Only that one header is taken, as the
   # folder may hold another C compiler's own.

@@ -14,8 +14,12 @@ program array_test
   call every_kind_and_rank_is_mapped()
   call sections_are_found_and_updated_alone()
   call sections_with_gaps_are_refused()
+  call sections_with_gaps_are_packed(mfy_sharing_prefer)
+  call sections_with_gaps_are_packed(mfy_sharing_never)
   call unmapped_arrays_and_other_sizes_are_refused()
   call a_buffer_does_not_outlive_its_mapping()
+  call an_array_in_use_stays_mapped()
+  call the_checker_names_an_array_by_its_label()
   call stat_and_errmsg_behave_as_in_allocate()
   call finish()
 
@@ -26,13 +30,18 @@ contains
     integer(int32), allocatable, target :: a(:, :)
     type(mfy_buffer) :: a_d
     type(mfy_event) :: fetched
+    type(mfy_transfer) :: moved
+    logical :: zero_copy
     allocate (a(0:299, 7), source=1)
     call mfy_map_array(device, a, sharing=sharing)
     call mfy_find_array(device, a, a_d)
     call expect(all(words_in(a_d) == 1) .and. mfy_buffer_size(a_d) == 8400, "a mapping starts with the contents")
     a = 2
-    call mfy_update_device(stream, a)
+    call mfy_update_device(stream, a, transfer=moved)
+    call mfy_buffer_get_info(a_d, zero_copy=zero_copy)
     call expect(all(words_in(a_d) == 2), "the device gets an update")
+    call expect(zero_copy .eqv. moved%route == mfy_route_none, "an update moves bytes only to a twin")
+    call expect(.not. (zero_copy .and. sharing == mfy_sharing_never), "a twin says that it is one")
     call mfy_fill(stream, a_d, 3_int32)
     call mfy_map_array(device, a, sharing=sharing)
     call mfy_update_host(stream, a)
@@ -124,10 +133,10 @@ contains
     call mfy_map_array(device, a)
     call mfy_find_array(device, a(4:1:-1, 1), buffer, stat, errmsg)
     call expect_error(mfy_error_invalid_argument, "not contiguous", "a reversed column is not found")
-    call mfy_update_host(stream, a(1:2, :), stat, errmsg)
+    call mfy_update_host(stream, a(1:2, :), stat=stat, errmsg=errmsg)
     call expect_error(mfy_error_invalid_argument, "dimension 2", "a block is not updated")
     call mfy_find_array(device, a(:, 1), buffer)
-    call mfy_download(stream, buffer, points%y, stat, errmsg)
+    call mfy_download(stream, buffer, points%y, stat=stat, errmsg=errmsg)
     call expect_error(mfy_error_invalid_argument, "not contiguous", "a component is no destination")
     call update_assumed_size(a)
     call expect_error(mfy_error_invalid_argument, "assumed size", "an array of unknown size is refused")
@@ -136,7 +145,43 @@ contains
 
   subroutine update_assumed_size(a)
     integer(int32), intent(inout) :: a(4, *)
-    call mfy_update_device(stream, a, stat, errmsg)
+    call mfy_update_device(stream, a, stat=stat, errmsg=errmsg)
+  end subroutine
+
+  subroutine sections_with_gaps_are_packed(sharing)
+    integer, intent(in) :: sharing
+    integer(int32), target :: a(4, 3, 2), start(4, 3, 2)
+    type(point), target :: points(6)
+    type(mfy_buffer) :: face
+    type(mfy_transfer) :: moved
+    integer :: i
+    start = reshape([(i, i=1, 24)], shape(a))
+    a = start
+    points = point(1, 2)
+    call mfy_map_array(device, a, sharing=sharing)
+    call mfy_map_array(device, points, sharing=sharing)
+    call mfy_allocate(device, 6_int64, 4_int64, face)
+    call mfy_pack_section(stream, a(2, :, :), face, transfer=moved)
+    call expect(all(words_in(face) == [start(2, :, :)]) .and. moved%bytes == 24, "a face is packed in element order")
+    call mfy_pack_section(stream, a(4:1:-2, 3:1:-1, 2), face)
+    call expect(all(words_in(face) == [start(4:1:-2, 3:1:-1, 2)]), "and so is a reversed section")
+    call mfy_upload(stream, [(-i, i=1, 6)], face)
+    call mfy_unpack_section(stream, face, a(4, :, :))
+    call mfy_unpack_section(stream, face, points%y)
+    call mfy_update_host(stream, a)
+    call mfy_update_host(stream, points)
+    start(4, :, :) = reshape([(-i, i=1, 6)], [3, 2])
+    call expect(all(a == start), "a face is unpacked, and its gaps are kept")
+    call expect(all(points%x == 1) .and. all(points%y == [(-i, i=1, 6)]), "and so is a component")
+    call mfy_pack_section(stream, a(1, :, 1), face, stat=stat, errmsg=errmsg)
+    call expect_error(mfy_error_size_mismatch, "has 12 bytes, and the buffer 24", "a section fits its buffer")
+    call mfy_pack_section(stream, start(1, :, :), face, stat=stat, errmsg=errmsg)
+    call expect_error(mfy_error_not_found, "mfy_map_array", "an unmapped array is not packed")
+    call mfy_release(face)
+    call mfy_pack_section(stream, a(1, 3:2, :), face, transfer=moved)
+    call expect(moved%route == mfy_route_none, "an empty section moves nothing")
+    call mfy_unmap_array(device, a)
+    call mfy_unmap_array(device, points)
   end subroutine
 
   subroutine unmapped_arrays_and_other_sizes_are_refused()
@@ -146,17 +191,17 @@ contains
     a = 1
     call mfy_find_array(device, a, buffer, stat, errmsg)
     call expect_error(mfy_error_not_found, "not mapped", "an unmapped array is not found")
-    call mfy_fetch(stream, a, stat, errmsg)
+    call mfy_fetch(stream, a, stat=stat, errmsg=errmsg)
     call expect_error(mfy_error_not_found, "mfy_map_array", "an unmapped array is not updated")
     call mfy_map_array(device, a(1:50))
-    call mfy_update_device(stream, a, stat, errmsg)
+    call mfy_update_device(stream, a, stat=stat, errmsg=errmsg)
     call expect_error(mfy_error_size_mismatch, "400 bytes", "an update does not reach beyond the mapping")
     call mfy_map_array(device, a, stat=stat, errmsg=errmsg)
     call expect_error(mfy_error_size_mismatch, "200 bytes", "a mapping does not grow")
     call mfy_unmap_array(device, a(1:10), stat, errmsg)
     call expect_error(mfy_error_size_mismatch, "40 bytes", "a part is not unmapped")
     call mfy_find_array(device, a(1:50), buffer)
-    call mfy_download(stream, buffer, short, stat, errmsg)
+    call mfy_download(stream, buffer, short, stat=stat, errmsg=errmsg)
     call expect_error(mfy_error_size_mismatch, "200 bytes", "a download fits its array")
     call mfy_device_open(other, "sim:1")
     call expect(.not. logical(mfy_is_mapped(other, a(1:50))), "a mapping belongs to one device")
@@ -185,6 +230,52 @@ contains
     call mfy_unmap_array(device, a)
   end subroutine
 
+  subroutine an_array_in_use_stays_mapped()
+    integer(int32), target :: a(8)
+    type(mfy_buffer) :: first, last
+    type(mfy_team) :: team
+    type(mfy_request) :: request
+    a = [1, 1, 1, 1, 2, 2, 2, 2]
+    call mfy_team_create(team, device)
+    call mfy_map_array(device, a)
+    call mfy_find_array(device, a(:4), first)
+    call mfy_find_array(device, a(5:), last)
+    call mfy_start_receive(team, stream, last, 0, request)
+    call mfy_unmap_array(device, a, stat=stat, errmsg=errmsg)
+    call expect_error(mfy_error_busy, "requests", "an array that a message may still write is not unmapped")
+    call mfy_send(team, stream, first, 0)
+    call mfy_request_wait(request)
+    call mfy_update_host(stream, a)
+    call expect(all(a == 1), "its buffers go on working")
+    call mfy_unmap_array(device, a)
+    call mfy_release(request)
+    call mfy_release(team)
+  end subroutine
+
+  subroutine the_checker_names_an_array_by_its_label()
+    real(real64), target :: pressure(8)
+    type(mfy_device) :: sim
+    type(mfy_stream) :: streams(2)
+    type(mfy_buffer) :: p_d
+    character(12) :: label
+    pressure = 0
+    call mfy_device_open(sim, "sim:1")
+    call mfy_stream_create(sim, streams(1))
+    call mfy_stream_create(sim, streams(2))
+    call mfy_map_array(sim, pressure)
+    call mfy_find_array(sim, pressure, p_d)
+    call mfy_buffer_set_label(p_d, "pressure")
+    call mfy_buffer_get_label(p_d, label)
+    call mfy_buffer_get_label(p_d, label(10:11))
+    call expect(label == "pressure pr", "a label is padded or cut to fit")
+    call mfy_fill(streams(1), p_d, 1.0_real64)
+    call mfy_fill(streams(2), p_d, 2.0_real64, stat=stat, errmsg=errmsg)
+    call expect_error(mfy_error_misuse, "'pressure'", "a race is reported with the label")
+    call mfy_unmap_array(sim, pressure)
+    call mfy_release(streams)
+    call mfy_release(sim)
+  end subroutine
+
   subroutine stat_and_errmsg_behave_as_in_allocate()
     integer(int32), target :: a(8)
     character(9) :: cut(2)
@@ -193,9 +284,9 @@ contains
     stat = -1
     call mfy_unmap_array(device, a, stat, cut(1))
     call expect(stat == 0 .and. cut(1) == "untouched", "success zeroes stat and leaves errmsg alone")
-    call mfy_update_host(stream, a, stat, cut(1))
+    call mfy_update_host(stream, a, stat=stat, errmsg=cut(1))
     call expect(stat > 0 .and. cut(1) == "the array" .and. cut(2) == "untouched", "a message is cut to fit")
-    call mfy_update_host(stream, a, stat)
+    call mfy_update_host(stream, a, stat=stat)
     call expect(stat == mfy_error_not_found, "stat works without errmsg")
     call get_command_argument(1, command)
     if (command == "no-stat") call mfy_update_host(stream, a, errmsg=errmsg)

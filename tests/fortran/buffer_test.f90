@@ -35,9 +35,13 @@ program buffer_test
   call mfy_stream_create(device, stream)
   call devices_are_opened_by_name()
   call buffers_are_filled_sliced_and_copied()
+  call a_buffer_is_cut_down_in_place()
   call sizes_have_64_bits()
   call blocks_are_copied_by_index()
   call pinned_memory_is_copied_on_other_streams()
+  call any_buffer_is_mapped_for_the_host()
+  call a_copy_says_which_route_it_took()
+  call buffers_go_to_a_file_and_back()
   call scratch_grows_and_is_released()
   call kernels_take_buffers_and_values()
   if (backend == mfy_backend_opencl .or. backend == mfy_backend_cuda) call native_handles_go_out_and_come_back()
@@ -50,6 +54,8 @@ contains
     type(mfy_device) :: other
     character(20) :: name, model
     integer(int64) :: memory_bytes, alignment
+    integer :: kind
+    logical :: direct_access
     name = "sim:1"
     call mfy_device_open(other, name)
     call mfy_device_open(other, "abacus", stat, errmsg)
@@ -57,6 +63,11 @@ contains
     call mfy_device_get_info(other, name=name, model=model, memory_bytes=memory_bytes, alignment=alignment)
     call expect(name == "sim:1" .and. model(1:9) == "simulated", "a failed call leaves its handle alone")
     call expect(memory_bytes == 2_int64**33 .and. alignment == 256, "the description is read")
+    call mfy_device_open_for_rank(2, other, "sim")
+    call mfy_device_get_info(other, name=name, kind=kind, direct_access=direct_access)
+    call expect(name == "sim:0" .and. kind == mfy_device_simulated .and. .not. direct_access, "ranks take turns")
+    call mfy_stream_device(stream, other)
+    call expect(c_associated(other%c_handle, device%c_handle), "a stream knows its device")
     call mfy_release(other)
     call mfy_release(other)
   end subroutine
@@ -80,13 +91,29 @@ contains
     call mfy_release(b)
   end subroutine
 
+  subroutine a_buffer_is_cut_down_in_place()
+    type(mfy_buffer) :: whole, part
+    type(mfy_memory_stats) :: held
+    call mfy_stream_allocate(stream, 4_int64, 4_int64, whole, unpooled=.true.)
+    call mfy_upload(stream, [1, 2, 3, 4], whole)
+    call mfy_buffer_slice(whole, 4_int64, 12_int64, part)
+    call mfy_buffer_slice(part, 4_int64, 8_int64, whole)
+    call mfy_device_get_stats(device, held)
+    call expect(held%live > 0, "a slice that replaces its buffer keeps the memory")
+    call expect(all(words_in(whole) == [3, 4]), "and has its part of it")
+    call mfy_release(whole)
+  end subroutine
+
   subroutine sizes_have_64_bits()
     integer(int8), allocatable, target :: large(:)
     type(mfy_device) :: host
     type(mfy_buffer) :: buffer
+    integer(int64) :: limits(3)
     call mfy_device_set_limits(device, device_bytes=0_int64)
     call mfy_allocate(device, 1_int64, 1_int64, buffer, stat=stat, errmsg=errmsg)
     call expect_error(mfy_error_over_budget, "", "a limit of zero holds")
+    call mfy_device_get_limits(device, device_bytes=limits(1), pinned_bytes=limits(2), staging_bytes=limits(3))
+    call expect(all(limits == [0_int64, mfy_unlimited, 2_int64**26]), "limits are read back")
     call mfy_device_set_limits(device, device_bytes=mfy_unlimited)
     call mfy_allocate(device, 2_int64**40, 8_int64, buffer, stat=stat, errmsg=errmsg)
     call expect_error(mfy_error_out_of_memory, "8796093022208", "a count has 64 bits")
@@ -112,7 +139,7 @@ contains
     call expect(all(words_in(b) == [40, 10, 0, 20]), "indices count from 1")
     call mfy_copy_blocks(stream, a, b, 4_int64, destination_indices=[0_int64], stat=stat, errmsg=errmsg)
     call expect_error(mfy_error_out_of_range, "from 1", "index 0 is refused")
-    call mfy_copy_blocks(stream, a, b, 4_int64, [1_int64], [1_int64, 2_int64], stat, errmsg)
+    call mfy_copy_blocks(stream, a, b, 4_int64, [1_int64], [1_int64, 2_int64], stat=stat, errmsg=errmsg)
     call expect_error(mfy_error_size_mismatch, "length", "the lists have one length")
     call mfy_release(a)
     call mfy_release(b)
@@ -126,7 +153,7 @@ contains
     type(mfy_event) :: events(2)
     type(c_ptr) :: address
     integer(int64) :: nanoseconds
-    logical :: ready
+    logical :: ready, done
     array = 7
     call mfy_stream_create(device, other)
     call mfy_pin(device, array, buffers(1))
@@ -144,9 +171,77 @@ contains
     call mfy_buffer_data(buffers(3), address)
     call c_f_pointer(address, view, [1000])
     call expect(all(view == 7) .and. ready .and. nanoseconds > -huge(nanoseconds), "an event orders two streams")
+    call mfy_event_wait_for(events(2), 0_int64, ready)
+    call mfy_stream_sync_for(other, 60*10_int64**9, done)
+    call expect(ready .and. done, "a wait with a timeout sees finished work")
     call mfy_release(buffers)
     call mfy_release(events)
     call mfy_release(other)
+  end subroutine
+
+  subroutine any_buffer_is_mapped_for_the_host()
+    type(mfy_buffer) :: buffer
+    type(mfy_mapping) :: mapping
+    type(c_ptr) :: address
+    integer(int32), pointer :: view(:)
+    call mfy_allocate(device, 3_int64, 4_int64, buffer)
+    call mfy_fill(stream, buffer, 4)
+    call mfy_map(stream, buffer, mapping, address)
+    call c_f_pointer(address, view, [3])
+    view(2) = view(1) + 1
+    call mfy_map(stream, buffer, mapping, address, stat=stat, errmsg=errmsg)
+    call expect_error(mfy_error_misuse, "mfy_unmap", "an open mapping is not lost")
+    call mfy_unmap(mapping)
+    call mfy_unmap(mapping)
+    call mfy_map(stream, buffer, mapping, address, mode=mfy_map_read)
+    call expect(all(words_in(buffer) == [4, 5, 4]), "the device has the write, and a read mapping lets others read")
+    call mfy_unmap(mapping)
+    call mfy_release(buffer)
+  end subroutine
+
+  subroutine a_copy_says_which_route_it_took()
+    type(mfy_buffer) :: buffer
+    type(mfy_transfer) :: moved
+    type(mfy_route_stats) :: before(0:mfy_route_packed), after(0:mfy_route_packed)
+    call expect(mfy_transfer_reason(moved) == "" .and. mfy_route_name(mfy_route_staged)//"." == "staged.", "names fit")
+    call mfy_allocate(device, 3_int64, 4_int64, buffer)
+    call mfy_device_get_stats(device, routes=before)
+    call mfy_upload(stream, [1, 2, 3], buffer, transfer=moved)
+    call mfy_device_get_stats(device, routes=after)
+    call expect(moved%bytes == 12 .and. mfy_transfer_reason(moved) /= "", "a copy has a size and a reason")
+    call expect(after(moved%route)%bytes - before(moved%route)%bytes == 12, "it is counted under its route")
+    call mfy_release(buffer)
+  end subroutine
+
+  subroutine buffers_go_to_a_file_and_back()
+    interface
+      integer(c_int) function getpid() bind(c)
+        import
+      end function
+    end interface
+    type(mfy_buffer) :: u, p
+    character(40) :: path
+    integer :: unit, words(5)
+    write (path, '(a, i0)') "restart.", getpid()
+    call mfy_allocate(device, 2_int64, 4_int64, u)
+    call mfy_allocate(device, 3_int64, 4_int64, p)
+    call mfy_upload(stream, [1, 2], u)
+    call mfy_upload(stream, [3, 4, 5], p)
+    call mfy_write_file(stream, path, [u, p])
+    call mfy_read_file(stream, path, [p, u])
+    call expect(all([words_in(p), words_in(u)] == [1, 2, 3, 4, 5]), "buffers are read one after another")
+    call mfy_read_file(stream, path, [u, p], offsets=[4_int64, 8_int64], direct_io=.true.)
+    call expect(all([words_in(u), words_in(p)] == [2, 3, 3, 4, 5]), "or from their offsets")
+    call mfy_read_file(stream, path, [u, p], offsets=[4_int64], stat=stat, errmsg=errmsg)
+    call expect_error(mfy_error_size_mismatch, "one offset", "each buffer has an offset")
+    call mfy_read_file(stream, path, [u], offsets=[16_int64], stat=stat, errmsg=errmsg)
+    call expect_error(mfy_error_out_of_range, trim(path), "a range stays inside the file")
+    open (newunit=unit, file=path, access="stream", status="old")
+    read (unit) words
+    close (unit, status="delete")
+    call expect(all(words == [1, 2, 3, 4, 5]), "Fortran's own stream access reads the file")
+    call mfy_release(u)
+    call mfy_release(p)
   end subroutine
 
   subroutine scratch_grows_and_is_released()
@@ -202,6 +297,7 @@ contains
 
   subroutine native_handles_go_out_and_come_back()
     type(c_ptr) :: context, native_device, queue, handle, native_event
+    type(mfy_device) :: in_context
     type(mfy_stream) :: own, adopted
     type(mfy_buffer) :: a, again
     type(mfy_event) :: event
@@ -218,12 +314,20 @@ contains
     call mfy_fill(adopted, again, 6)
     call mfy_stream_record(adopted, event)
     call mfy_event_native(event, backend, native_event)
-    call mfy_stream_sync(own)
+    call mfy_stream_wait_native(stream, backend, native_event)
     call expect(all(words_in(a) == 6) .and. offset == 0, "the handles are the queue and the memory")
     call expect(c_associated(context) .and. c_associated(native_event), "there is a context and an event")
     call mfy_release(event)
     call mfy_release(again)
-    call mfy_stream_sync(adopted)
+    call mfy_stream_detach(adopted)
+    call mfy_stream_sync(adopted, stat=stat, errmsg=errmsg)
+    call expect_error(mfy_error_misuse, "detached", "a detached stream is refused")
+    if (backend == mfy_backend_opencl) then
+      call mfy_device_adopt(backend, context, native_device, in_context)
+      call mfy_device_native(in_context, backend, handle, native_device)
+      call expect(c_associated(handle, context), "a device is opened in a context")
+      call mfy_release(in_context)
+    end if
     call mfy_release(adopted)
     call mfy_release(a)
     call mfy_release(own)

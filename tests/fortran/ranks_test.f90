@@ -17,6 +17,7 @@ program ranks_test
   next = modulo(rank + 1, ranks)
   previous = modulo(rank - 1, ranks)
   call sections_of_mapped_arrays_are_sent()
+  call faces_go_along_a_line_of_ranks()
   call each_type_is_reduced()
   call one_ranks_unmapped_array_fails_a_reduction_on_all()
   call symmetric_memory_is_a_window()
@@ -50,6 +51,30 @@ contains
     call mfy_unmap_array(device, a)
   end subroutine
 
+  subroutine faces_go_along_a_line_of_ranks()
+    integer(int32), target :: u(0:4, 3, 2)
+    type(mfy_buffer) :: outgoing, incoming
+    type(mfy_transfer) :: moved
+    type(MPI_Comm) :: line
+    integer :: left, right
+    call MPI_Cart_create(MPI_COMM_WORLD, 1, [ranks], [.false.], .false., line)
+    call MPI_Cart_shift(line, 0, 1, left, right)
+    call MPI_Comm_free(line)
+    u = rank
+    call mfy_map_array(device, u)
+    call mfy_allocate(device, size(u(0, :, :), kind=int64), 4_int64, outgoing)
+    call mfy_allocate(device, size(u(0, :, :), kind=int64), 4_int64, incoming)
+    call mfy_pack_section(stream, u(4, :, :), outgoing)
+    call mfy_exchange(team, stream, outgoing, right, incoming, left, transfer=moved)
+    if (left /= MPI_PROC_NULL) call mfy_unpack_section(stream, incoming, u(0, :, :))
+    call mfy_update_host(stream, u)
+    call expect(all(u(0, :, :) == max(rank - 1, 0)) .and. all(u(1:, :, :) == rank), "a face arrives")
+    call expect(moved%bytes == merge(0, 24, rank == 0), "MPI_PROC_NULL stands for nobody")
+    call mfy_unmap_array(device, u)
+    call mfy_release(outgoing)
+    call mfy_release(incoming)
+  end subroutine
+
   subroutine each_type_is_reduced()
     type(mfy_buffer) :: buffer
     type(mfy_request) :: request
@@ -80,7 +105,7 @@ contains
     call mfy_map_array(device, a)
     call mfy_find_array(device, a, a_d)
     if (rank == 1) call mfy_unmap_array(device, a)
-    call mfy_all_reduce(team, stream, a_d, mfy_float32, mfy_reduction_sum, stat, errmsg)
+    call mfy_all_reduce(team, stream, a_d, mfy_float32, mfy_reduction_sum, stat=stat, errmsg=errmsg)
     if (rank == 1) call expect_error(mfy_error_not_found, "unmapped", "the rank says why it failed")
     if (rank /= 1) call expect_error(mfy_error_out_of_range, "rank 1", "the others say who failed")
     call mfy_unmap_array(device, a)
@@ -91,6 +116,9 @@ contains
     type(MPI_Win) :: window
     integer(MPI_ADDRESS_KIND) :: displacement
     integer, asynchronous :: own
+    integer, pointer :: slot
+    type(c_ptr) :: address
+    integer :: memory
     call mfy_symmetric_allocate(team, rank + 1_int64, 4_int64, symmetric, stat, errmsg)
     call expect_error(mfy_error_size_mismatch, "different sizes", "the ranks agree on a size")
     call mfy_symmetric_allocate(team, 1_int64, 4_int64, symmetric)
@@ -100,6 +128,10 @@ contains
     call MPI_Put(own, 1, MPI_INTEGER, next, displacement, 1, MPI_INTEGER, window)
     call MPI_Win_fence(MPI_MODE_NOSUCCEED, window)
     call expect(all(words_in(symmetric) == [previous]), "a put arrives")
+    call mfy_symmetric_locate(team, symmetric, address)
+    call c_f_pointer(address, slot)
+    call mfy_team_get_info(team, symmetric_memory=memory)
+    call expect(slot == previous .and. memory == mfy_memory_pinned, "the host finds it at the engine's address")
     call mfy_symmetric_free(team, symmetric)
   end subroutine
 
