@@ -7,10 +7,8 @@ import numpy as np
 
 import memferry as mf
 
-rng = np.random.default_rng(1)
-
-# Arrays in, arrays out.
 device = mf.Device()  # CUDA, else OpenCL, else the CPU
+rng = np.random.default_rng(1)
 image = rng.random((480, 640, 3), np.float32)
 planes = device.upload(image.transpose(2, 0, 1))  # any strides; the tensor is row-major
 planes[0, ::2] = 0  # indexing gives views
@@ -46,6 +44,16 @@ stream.sync()
 assert (frame[:240] == 9).all() and (frame[240:] == 7).all()
 print(bound, device.check_import(frame))
 
+# A camera's frames, in turn.
+frames = [device.aligned_empty((480, 640), "uint8") for _ in range(2)]
+held = [device.import_host(frame, sharing="prefer") for frame in frames]  # so that binding allocates nothing
+picture = device.import_host(frames[0], sharing="prefer")
+centre = picture[120:360, 160:480]
+for shade in range(4):
+    frames[shade % 2][:] = shade
+    stream.bind(picture, frames[shade % 2])
+    assert (stream.download(centre) == shade).all()
+
 # Batches.
 cache = device.upload(rng.random((4, 100, 256), np.float32))  # layers, blocks, elements
 swapped = np.empty((4, 3, 256), np.float32)
@@ -58,6 +66,12 @@ with tempfile.TemporaryDirectory() as folder:
     mf.save(path, {"planes": planes, "cache": cache}, metadata={"step": "100"})
     weights = mf.load(path, device, progress=lambda done, total: print(done, "of", total))
     with mf.TensorFile(path) as file:
+        print(file.metadata["step"], file.entries["cache"].shape)
         shard = file.load("cache", device, part=np.s_[:, 50:])
+
+    raw, first, last = Path(folder, "planes.bin"), device.empty(640, "float32"), np.empty(640, np.float32)
+    mf.write_file(raw, [b"head", planes])
+    mf.read_file(raw, [(4, first), (4 + planes.nbytes - last.nbytes, last)])  # an offset, and what to fill
+assert np.array_equal(first.numpy(), planes[0, 0].numpy()) and np.array_equal(last, planes[2, -1].numpy())
 assert np.array_equal(weights["planes"].numpy(), planes.numpy())
 assert np.array_equal(shard.numpy(), cache[:, 50:].numpy())

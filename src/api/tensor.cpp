@@ -149,11 +149,12 @@ mfy_status mfy_tensor_copy(mfy_stream* stream, mfy_tensor* source, mfy_tensor* d
   });
 }
 
-mfy_status mfy_dlpack_device(mfy_tensor* tensor, const mfy_dlpack_options* options, int32_t* type, int32_t* id) {
+mfy_status mfy_dlpack_device(mfy_stream* stream, mfy_tensor* tensor, const mfy_dlpack_options* options, int32_t* type,
+                             int32_t* id) {
   return answer([&] {
     int32_t& type_found = required(type, "the device type to fill in");
     int32_t& id_found = required(id, "the device number to fill in");
-    const dlpack::Where where = dlpack::where_is(from_c(tensor), options_from_c(options));
+    const dlpack::Where where = dlpack::where_is(from_c(stream), from_c(tensor), options_from_c(options));
     type_found = static_cast<int32_t>(where.type);
     id_found = where.id;
   });

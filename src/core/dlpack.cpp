@@ -28,8 +28,11 @@ Where native_place_of(const Description& device) {
 
 std::byte* host_address(Slice slice) { return slice.allocation->zero_copy ? slice.home() : slice.host(); }
 
-Where where_is(Slice slice, Options options) {
-  if (!slice.allocation) return {};
+Where where_is(Stream& stream, Slice slice, Options options) {
+  if (!slice.allocation) {  // consumers compare the devices of empty tensors too
+    const Description& device = stream.device().description();
+    return device.direct_access && !options.native ? Where{} : native_place_of(device);
+  }
   const Where native = native_place_of(slice.allocation->device->description());
   if (slice.is_host_memory()) {
     const bool is_cuda_host = options.native && native.type == DeviceType::cuda && slice.allocation->pinned_in;
@@ -119,7 +122,9 @@ Held attach(Device& device, const Managed& managed, Size before, Size bytes, boo
 
 }  // namespace
 
-Where where_is(const Tensor& tensor, Options options) { return where_is(tensor.memory_for(false).slice, options); }
+Where where_is(Stream& stream, const Tensor& tensor, Options options) {
+  return where_is(stream, tensor.memory_for(false).slice, options);
+}
 
 std::unique_ptr<Exported> export_tensor(Stream& stream, const Tensor& tensor, Options options) {
   stream.timeline().check();
@@ -146,7 +151,7 @@ std::unique_ptr<Exported> export_tensor(Stream& stream, const Tensor& tensor, Op
   made->strides = made->numbers.data() + rank;
   made->memory = tensor.memory_for(false);
   const Slice slice = made->memory.slice;
-  made->device = where_is(slice, options);
+  made->device = where_is(stream, slice, options);
   const bool read_only = options.read_only || tensor.read_only();
   made->flags = read_only ? read_only_flag : 0;
   if (layout.elements() == 0) return made;

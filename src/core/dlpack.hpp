@@ -49,7 +49,7 @@ struct Exported : Managed {
   std::vector<std::int64_t> numbers;
 };
 
-Where where_is(const Tensor& tensor, Options options);
+Where where_is(Stream& stream, const Tensor& tensor, Options options);
 std::unique_ptr<Exported> export_tensor(Stream& stream, const Tensor& tensor, Options options);
 Ref<Tensor> import_tensor(Device& device, Managed& managed, Options options);
 

@@ -210,7 +210,7 @@ TEST_F(Tensors, DlpackRoundTripsShareTheStorage) {
           mf::dlpack::export_tensor(stream, tensor.reverse(1), {.native = native});
       EXPECT_TRUE(exported->major == 1 && exported->rank == 2 && exported->flags == 0 && exported->dtype.bits == 32);
       EXPECT_TRUE(exported->shape[1] == 3 && exported->strides[0] == 3 && exported->strides[1] == -1);
-      EXPECT_EQ(exported->device_type, mf::dlpack::device_of(tensor, {.native = native}).first);
+      EXPECT_EQ(exported->device_type, mf::dlpack::device_of(stream, tensor, {.native = native}).first);
       EXPECT_EQ(exported->byte_offset, exported->device_type == 4 ? 8U : 0U);
       if (exported->device_type == 1) {
         EXPECT_EQ(*static_cast<int*>(exported->data), 2);
@@ -222,6 +222,18 @@ TEST_F(Tensors, DlpackRoundTripsShareTheStorage) {
   }
   stream.sync();
   EXPECT_EQ(device.stats().device.live + device.stats().pinned.live, 0U);
+}
+
+TEST_F(Tensors, AnEmptyExportIsOnTheDeviceThatAFullOneIs) {
+  const mf::Tensor empty = device.allocate(mf::Layout::dense(mf::dtype::int32, {0, 3}));
+  for (const bool native : {false, true}) {
+    const auto full = mf::dlpack::device_of(stream, counting(), {.native = native});
+    DLManagedTensorVersioned* const exported = mf::dlpack::export_tensor(stream, empty, {.native = native});
+    EXPECT_EQ(mf::dlpack::device_of(stream, empty, {.native = native}), full);
+    EXPECT_EQ(std::pair(exported->device_type, exported->device_id), full);
+    EXPECT_EQ(exported->data, nullptr);
+    EXPECT_EQ(mf::dlpack::import_tensor(device, exported).shape(), empty.shape());
+  }
 }
 
 TEST_F(Tensors, AProducersDeleterIsCalledOnceAndOnlyAfterASuccess) {

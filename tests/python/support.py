@@ -8,8 +8,12 @@ import textwrap
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 ROOT = Path(__file__).parents[2]
+
+NUMPY_HAS_DLPACK_1 = np.lib.NumpyVersion(np.__version__) >= "2.1.0"
+needs_dlpack_1 = pytest.mark.skipif(not NUMPY_HAS_DLPACK_1, reason="NumPy has DLPack 1.0 from version 2.1")
 
 
 def noise(shape, dtype="int32", seed=0):

@@ -35,12 +35,13 @@ from ._errors import (
     WrongTypeError,
 )
 from ._event import Event
-from ._files import TensorFile, load, save
+from ._files import read_file, write_file
 from ._kernel import Kernel, LocalMemory
 from ._records import UNLIMITED, DeviceInfo, Entry, Limits, MemoryStats, PinInfo, Refusal, RouteStats, Stats, Transfer
 from ._scratch import Scratch
 from ._stream import Stream
 from ._tensor import Tensor
+from ._tensor_file import TensorFile, load, save
 
 __version__ = _native.version()
 
@@ -87,9 +88,11 @@ __all__ = [
     "devices",
     "from_dlpack",
     "load",
+    "read_file",
     "save",
     "sim",
     "why_absent",
+    "write_file",
 ]
 
 # Tracebacks, help and pickles then show the public names.

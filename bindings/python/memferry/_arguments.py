@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import numbers
 import operator
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal, SupportsIndex, TypeVar
@@ -15,7 +16,7 @@ Route = Literal["direct", "driver", "staged", "packed"]
 
 # Each is in the order of its enumeration in the C API.
 MEMORIES = ("device", "pinned", "shared", "borrowed")
-ORDERS = ("C", "F")
+ORDERS: tuple[Order, ...] = ("C", "F")
 ROUTES = ("none", "direct", "driver", "staged", "packed")
 
 T = TypeVar("T")
@@ -79,6 +80,8 @@ def axis_number(axis: object, rank: int) -> int:
 
 
 def nanoseconds(timeout: float) -> int:
+    if not isinstance(timeout, numbers.Real):
+        raise WrongTypeError(f"a timeout must be a number of seconds, not {kind_of(timeout)}")
     if not timeout >= 0:
         raise InvalidArgumentError(f"a timeout must be zero or more seconds, not {timeout}")
     return int(min(timeout * 1e9, 2**62))

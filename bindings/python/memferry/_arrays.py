@@ -28,9 +28,13 @@ def array_of(given: Any) -> Array | None:
         return np.broadcast_to(given, ())  # read-only, as the scalar is
     try:
         # The view also keeps a bytearray from being resized, and an mmap from being closed.
-        return np.asarray(memoryview(given))
+        view = memoryview(given)
     except (TypeError, BufferError):
         return None
+    try:
+        return np.asarray(view)
+    except (ValueError, NotImplementedError):
+        raise WrongTypeError(f"NumPy has no type for the format {view.format!r}; cast its memoryview to 'B'") from None
 
 
 def required_array(what: str, given: object) -> Array:

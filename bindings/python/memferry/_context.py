@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import weakref
+from collections.abc import Iterator
 
 from . import _native
 from ._arguments import c_text
@@ -30,8 +31,28 @@ class Context:
         """The streams that were adopted or handed out, by the driver's handle."""
         self._lender: Queue | None = None
 
+    @property
+    def native_backend(self) -> int:
+        """For a call that hands out a driver's handle. On a device that has none, the library then says so."""
+        return OPENCL if self.info.backend == "opencl" else CUDA
+
     def new_queue(self) -> Queue:
         return Queue(_native.create_stream(self.handle))
+
+    @contextlib.contextmanager
+    def own_queue(self) -> Iterator[Queue]:
+        """For a long call, so that other threads' small copies need not wait behind it. The block's end waits for it.
+
+        It does so after a failure too: nothing else would order the work that is left before the tensors' later uses.
+        """
+        queue = self.new_queue()
+        try:
+            yield queue
+        except BaseException:
+            with contextlib.suppress(Error):
+                queue.sync()
+            raise
+        queue.sync()
 
     def recover(self, queue: Queue, error: BaseException) -> None:
         """A failure may stick to its stream. The user can replace any stream but the implicit one, so this does."""

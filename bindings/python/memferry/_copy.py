@@ -65,7 +65,7 @@ def if_pinned(side: Side, element: Element, context: Context) -> Side:
     found = _native.find_pinned(context.handle, address)
     if found is None or address + size > found[0] + found[1]:
         return side
-    return View(_native.pin(context.handle, side, element.code, False), context, element, {})
+    return View(_native.pin(context.handle, side, element.code, False, False), context, element, {}, "pinned")
 
 
 def borrowed(array: Array, element: Element, context: Context) -> View:
@@ -73,7 +73,7 @@ def borrowed(array: Array, element: Element, context: Context) -> View:
     if element.packed:
         return upload(View, array, context, context.queue, "device")
     handle = _native.borrow(context.handle, in_native_order(array, element), element.code)
-    return View(handle, context, element, {})
+    return View(handle, context, element, {}, "borrowed")
 
 
 def finish(moved: Moved, queue: Queue, source: Side, destination: Side, waits: bool) -> Transfer:
@@ -139,6 +139,9 @@ def allocate(
     dtype: DTypeLike | Element,
     order: _arguments.Order = "C",
     memory: _arguments.Memory = "device",
+    alignment: int = 0,
+    unpooled: bool = False,
+    require_locked: bool = False,
 ) -> V:
     element = dtype if isinstance(dtype, Element) else _elements.native_element_of(dtype)
     handle = _native.allocate(
@@ -147,8 +150,11 @@ def allocate(
         _arguments.lengths("the shape", shape),
         _arguments.choice("order", order, _arguments.ORDERS),
         _arguments.memory_number(memory),
+        _arguments.count("the alignment", alignment),
+        bool(unpooled),
+        bool(require_locked),
     )
-    return kind(handle, context, element, {})
+    return kind(handle, context, element, {}, memory)
 
 
 def upload(kind: type[V], given: object, context: Context, queue: Queue, memory: _arguments.Memory) -> V:

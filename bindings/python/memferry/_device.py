@@ -6,12 +6,12 @@ from typing import Literal, Self, TypeVar, overload
 
 from numpy.typing import DTypeLike
 
-from . import _arguments, _arrays, _copy, _dlpack, _foreign_streams, _native, _records
+from . import _arguments, _arrays, _copy, _dlpack, _foreign_streams, _imports, _native, _records
 from ._arguments import Memory, Order, Shape, choice, instance
 from ._arrays import Array, required_array
 from ._context import BACKENDS, Context, open_context
 from ._elements import PLAIN, Element, in_place_element_of
-from ._errors import ClosedError, DLPackError, Error, ImportRefusedError
+from ._errors import ClosedError, DLPackError, Error
 from ._kernel import Kernel
 from ._queue import Queue
 from ._records import UNLIMITED, DeviceInfo, Limits, MemoryStats, PinInfo, Refusal, RouteStats, Stats
@@ -20,7 +20,6 @@ from ._tensor import Tensor
 
 Out = TypeVar("Out")
 
-_REFUSALS = ("none", "cannot_share", "empty", "misaligned", "odd_size", "too_large", "overlap")
 _LIMIT_ZERO = UNLIMITED - 1  # in C, 0 leaves a limit as it is
 
 
@@ -73,14 +72,32 @@ class Device:
         Takes a stream of PyTorch or CuPy, an object with `__cuda_stream__`, or a PyOpenCL queue of this context.
         """
         context = self._context
-        backend, number = _foreign_streams.handle_of(stream)
+        backend, number = _foreign_streams.stream_handle_of(stream)
         queue = Queue(_native.adopt_stream(context.handle, backend, number, (stream,)))
         context.known_queues[number] = queue
         return Stream(context, queue)
 
-    def empty(self, shape: Shape, dtype: DTypeLike, order: Order = "C", *, memory: Memory = "device") -> Tensor:
-        """A new tensor from the pool, not cleared. Raises `OutOfMemoryError` or `OverBudgetError`."""
-        return _copy.allocate(Tensor, self._context, self._context.queue, shape, dtype, order, memory)
+    def empty(
+        self,
+        shape: Shape,
+        dtype: DTypeLike,
+        order: Order = "C",
+        *,
+        memory: Memory = "device",
+        alignment: int = 0,
+        unpooled: bool = False,
+        require_locked: bool = False,
+    ) -> Tensor:
+        """A new tensor from the pool, not cleared. Raises `OutOfMemoryError` or `OverBudgetError`.
+
+        Args:
+            memory: "pinned" is host memory, and "shared" is device memory that maps without a copy.
+            alignment: A power of two, if the device's own is not enough.
+            unpooled: Take a driver allocation of its own, which is never cached.
+            require_locked: Raise `UnsupportedError` rather than give pinned memory that the system will not lock.
+        """
+        context, options = self._context, (memory, alignment, unpooled, require_locked)
+        return _copy.allocate(Tensor, context, context.queue, shape, dtype, order, *options)
 
     def upload(self, array: object, out: Tensor | None = None, *, memory: Memory = "device") -> Tensor:
         """Copies to a new row-major tensor, or to `out`, and returns that.
@@ -102,10 +119,12 @@ class Device:
         """Copies a tensor to a new row-major array, or to `out`, and returns that."""
         return _copy.download(instance("the source", tensor, Tensor), out, self._context, self._context.queue)
 
-    def pinned_empty(self, shape: Shape, dtype: DTypeLike, order: Order = "C") -> Array:
+    def pinned_empty(
+        self, shape: Shape, dtype: DTypeLike, order: Order = "C", *, require_locked: bool = False
+    ) -> Array:
         """A NumPy array in pinned memory from the pool, not cleared. Copies on it are fast, and can be queued."""
-        context, element = self._context, in_place_element_of(dtype)
-        return _copy.allocate(Tensor, context, context.queue, shape, element, order, "pinned")._shared_array()
+        in_place_element_of(dtype)
+        return self.empty(shape, dtype, order, memory="pinned", require_locked=require_locked)._shared_array()
 
     def aligned_empty(self, shape: Shape, dtype: DTypeLike, order: Order = "C") -> Array:
         """A NumPy array in plain memory, not cleared, whose address and size suit `import_host`."""
@@ -113,15 +132,17 @@ class Device:
         lengths = _arguments.lengths("the shape", shape)
         return _arrays.aligned_empty(lengths, in_place_element_of(dtype).dtype, order, self.info)
 
-    def pin(self, array: object, *, require_locked: bool = False) -> Tensor:
+    def pin(self, array: object, *, require_locked: bool = False, foreign: bool = False) -> Tensor:
         """Page-locks an array until the tensor over it is closed or dropped, as by a `with` block.
 
         Queued work keeps the pin and the array for as long as it needs them. Where the system will not lock, copies
-        still work and `find_pinned` says why; `require_locked` raises `UnsupportedError` instead.
+        still work and `find_pinned` says why; `require_locked` raises `UnsupportedError` instead. `foreign` declares
+        that you have pinned the memory yourself, so that it is neither locked nor unlocked.
         """
         context, host = self._context, required_array("what is pinned", array)
         element = in_place_element_of(host.dtype)
-        return Tensor(_native.pin(context.handle, host, element.code, bool(require_locked)), context, element, {})
+        handle = _native.pin(context.handle, host, element.code, bool(require_locked), bool(foreign))
+        return Tensor(handle, context, element, {}, "pinned")
 
     def find_pinned(self, array: object) -> PinInfo | None:
         """The pinned range that an array starts in, whoever pinned it for this device's driver."""
@@ -133,15 +154,11 @@ class Device:
         """A tensor over an array, which it keeps alive but does not pin."""
         context, host = self._context, required_array("what is borrowed", array)
         element = in_place_element_of(host.dtype)
-        return Tensor(_native.borrow(context.handle, host, element.code), context, element, {})
+        return Tensor(_native.borrow(context.handle, host, element.code), context, element, {}, "borrowed")
 
     def check_import(self, array: object) -> Refusal | None:
         """Why `import_host` could not share an array, or None. Does not touch the device."""
-        host = required_array("the home", array)
-        address, size = _native.array_span(host)
-        padding = _arrays.import_padding(host, self.info)
-        reason, needed, actual, message = _native.check_import(self._context.handle, address, size + padding)
-        return Refusal(_REFUSALS[reason], needed, actual, message) if reason else None
+        return _imports.refusal_of(self._context, required_array("the home", array))
 
     def import_host(
         self,
@@ -150,26 +167,29 @@ class Device:
         *,
         pin_home: Literal["automatic", "off", "try", "require"] = "automatic",
         skip_upload: bool = False,
+        assume_shared: bool = False,
     ) -> Tensor:
         """A device tensor that is bound to an array, its home. It keeps the home alive, and starts with its contents.
 
         "require" shares the memory or raises `ImportRefusedError`. "prefer" shares where that is possible and fast,
         and otherwise keeps a twin in device memory, as "never" always does; `Tensor.zero_copy` tells which. After one
-        side writes, call `Stream.publish` or `Stream.fetch`. `pin_home` is whether a twin's home is pinned.
+        side writes, call `Stream.publish` or `Stream.fetch`.
+
+        Args:
+            pin_home: Whether a twin's home is pinned. "automatic" is as `MEMFERRY_PIN_HOME` says, else "off".
+            skip_upload: A twin starts with unspecified bytes.
+            assume_shared: Overrides the device's rule, if you know that its driver shares this memory.
         """
-        context, host = self._context, required_array("the home", array)
-        element = in_place_element_of(host.dtype)
-        policy = choice("sharing", sharing, ("require", "prefer", "never"))
-        pinning = choice("pin_home", pin_home, ("automatic", "off", "try", "require"))
-        padding = _arrays.import_padding(host, context.info)
-        try:
-            handle = _native.import_host(
-                context.handle, host, element.code, padding, policy, pinning, bool(skip_upload)
-            )
-        except ImportRefusedError as error:
-            error.refusal = self.check_import(host)
-            raise
-        return Tensor(handle, context, element, {})
+        policy = (
+            choice("sharing", sharing, _imports.SHARINGS),
+            choice("pin_home", pin_home, ("automatic", "off", "try", "require")),
+            bool(assume_shared),
+        )
+        return _imports.import_host(self._context, required_array("the home", array), policy, bool(skip_upload))
+
+    def find_import(self, array: object) -> Tensor | None:
+        """The device's tensor for an array that lies in the home of a live import, or None. Moves no bytes."""
+        return _imports.find_import(self._context, required_array("what is looked up", array))
 
     def build(self, kernel: Kernel) -> None:
         """Builds a kernel now instead of at its first launch. A failure carries the compiler's log."""
@@ -272,7 +292,7 @@ def from_dlpack(source: object, device: Device | str | None = None, *, copy: boo
     wanted = None if device is None else context_for(device)
     if isinstance(source, Tensor):
         source._settle(not source.read_only)
-        tensor = source[...]
+        tensor = Tensor(source._handle, source._context, source._element, source._pending, source.memory)
         if wanted and wanted is not tensor._context and tensor._cpu_reaches:
             tensor = _dlpack.take(Tensor, source, wanted, None)
     else:

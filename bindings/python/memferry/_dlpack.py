@@ -59,10 +59,10 @@ def _capsule_from(producer: Any, stream: int | None) -> object:
 
 def take(kind: type[V], given: Any, home: Context, queue: Queue | None) -> V:
     """The producer's memory, ordered before the later work of `queue`, a stream of `home`. With none, this waits."""
-    ordered = None
+    ordered, (device_type, _) = None, device_of(given)
     if is_capsule(given):
         capsule = given
-    elif device_of(given)[0] in _CUDA_TYPES:
+    elif device_type in _CUDA_TYPES:
         ordered = queue or home.lender
         capsule = _capsule_from(given, home.native_queue(ordered, CUDA) or LEGACY_STREAM)
     else:
@@ -73,7 +73,8 @@ def take(kind: type[V], given: Any, home: Context, queue: Queue | None) -> V:
         handle = _native.dlpack_import(home.handle, capsule, read_only)
     except UnsupportedError as error:
         raise DLPackError(str(error)) from None
-    taken = kind(handle, home, element_for(_native.layout_of(handle)[0]), {})
+    memory = "borrowed" if device_type in _HOST_TYPES else "device"
+    taken = kind(handle, home, element_for(_native.layout_of(handle)[0]), {}, memory)
     if ordered and queue:
         taken._note(queue, writes=True)
     elif ordered:
@@ -127,7 +128,8 @@ def export(view: View, device: tuple[int, int], stream: int | None, versioned: b
         raise DLPackError("a read-only tensor needs a consumer of DLPack 1.0 or later, or copy=True")
     if device == DLPACK_CPU:
         view._settle(not view.read_only)
-        queue = view._context.queue
+        # A tensor with no storage is exported as being on the stream's device.
+        queue = (view._context if view.size else open_context("host")).queue
     else:
         if device[0] == _CUDA_MANAGED and stream == LEGACY_STREAM:  # the consumer may well be NumPy, on the CPU
             view._settle(not view.read_only)

@@ -52,7 +52,7 @@ def element_of(given: DTypeLike) -> Element:
         return element_for(code)
     try:
         dtype = np.dtype(given)
-    except TypeError as error:
+    except (TypeError, ValueError) as error:
         raise WrongTypeError(str(error)) from None
     if known := PLAIN.get(dtype):
         return known
@@ -114,6 +114,13 @@ def scalar_of(value: Any, element: Element) -> NDArray[Any]:
     dtype = element.dtype
     if element.is_number and dtype.names and not isinstance(value, np.void):
         raise UnsupportedError(f"converting a number to {dtype.names[0]} needs the ml_dtypes package")
+    if value is None:  # NumPy would make a NaN of it
+        raise WrongTypeError(f"None is no {dtype}")
+    # NumPy would wrap its own integers round, and before version 2 Python's too.
+    if dtype.kind in "iu" and isinstance(value, int | np.integer):
+        limits = np.iinfo(dtype)
+        if not limits.min <= int(value) <= limits.max:
+            raise InvalidArgumentError(f"the value is no {dtype}: {value} is not from {limits.min} to {limits.max}")
     try:
         scalar = np.array(value, dtype)
     except TypeError as error:

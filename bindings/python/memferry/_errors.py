@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -85,6 +86,8 @@ class NotFoundError(Error, LookupError):
 
 class MissingFileError(NotFoundError, FileNotFoundError):
     """There is no such file."""
+
+    errno = errno.ENOENT
 
 
 class UnsupportedError(Error, NotImplementedError):

@@ -11,9 +11,10 @@ from ._errors import Error
 class Event:
     """A point in a stream's work, from `Stream.record`. Each method raises if the work before it has failed."""
 
-    __slots__ = ("_handle", "_queue", "_time")
+    __slots__ = ("_backend", "_handle", "_queue", "_time")
 
-    def __init__(self, queue: _queue.Queue, timed: bool) -> None:
+    def __init__(self, queue: _queue.Queue, timed: bool, backend: int) -> None:
+        self._backend = backend
         self._time = _queue.now()
         self._handle = _native.record(queue.handle, timed)
         self._queue = weakref.ref(queue)
@@ -29,9 +30,13 @@ class Event:
         _native.event_wait(self._handle)
         return self._passed(True)
 
-    def since(self, start: Event) -> float:
+    def elapsed_since(self, start: Event) -> float:
         """Waits for two timed events of one device, and returns the seconds from `start` to this one."""
         return _native.event_elapsed(_arguments.instance("start", start, Event)._handle, self._handle) / 1e9
+
+    def native(self) -> int:
+        """The `CUevent` or `cl_event`, valid while this event is."""
+        return _native.event_native(self._handle, self._backend)
 
     def _passed(self, done: bool) -> bool:
         if done and (queue := self._queue()):

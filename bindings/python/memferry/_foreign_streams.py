@@ -1,4 +1,4 @@
-"""The driver's handle in another library's stream object. A bare number is refused, as nothing could check it."""
+"""The driver's handle in another library's stream or event. A bare number is refused, as nothing could check it."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from ._context import CUDA, OPENCL
 from ._errors import WrongTypeError
 
 
-def handle_of(stream: Any) -> tuple[int, int]:
+def stream_handle_of(stream: Any) -> tuple[int, int]:
     """The back end, and its handle."""
     pyopencl = sys.modules.get("pyopencl")
     if pyopencl and isinstance(stream, pyopencl.CommandQueue):
@@ -26,3 +26,15 @@ def handle_of(stream: Any) -> tuple[int, int]:
         "adopt_stream takes a stream of PyTorch or CuPy, an object with __cuda_stream__, or a PyOpenCL queue, "
         f"not {kind_of(stream)}"
     )
+
+
+def event_handle_of(event: Any) -> tuple[int, int]:
+    """The back end, and its handle."""
+    pyopencl = sys.modules.get("pyopencl")
+    if pyopencl and isinstance(event, pyopencl.Event):
+        return OPENCL, int(event.int_ptr)
+    if hasattr(event, "cuda_event"):  # PyTorch
+        return CUDA, int(event.cuda_event)
+    if type(event).__name__ == "Event" and hasattr(event, "ptr"):  # CuPy
+        return CUDA, int(event.ptr)
+    raise WrongTypeError(f"wait takes an Event, or an event of PyTorch, CuPy or PyOpenCL, not {kind_of(event)}")

@@ -111,7 +111,7 @@ def _lowered(index: int, argument: object) -> tuple[int, object]:
     if isinstance(argument, np.generic) and not argument.dtype.hasobject:
         return _VALUE, argument.tobytes()
     raise WrongTypeError(
-        f"argument {index} is a {_arguments.kind_of(argument)}; a kernel takes a Tensor, LocalMemory, bytes, "
+        f"argument {index} is of type {_arguments.kind_of(argument)}; a kernel takes a Tensor, LocalMemory, bytes, "
         "or a NumPy scalar of its parameter's size, such as numpy.uint32(n)"
     )
 
@@ -142,6 +142,7 @@ def launch(
     groups = () if group is None else _arguments.lengths("the group", group)
     if not 1 <= len(size) <= 3 or len(groups) not in (0, len(size)):
         raise InvalidArgumentError(f"a grid has 1 to 3 axes, and its group as many; these are {size} and {groups}")
+    arguments = tuple(each._as_it_is() if isinstance(each, View) else each for each in arguments)
     lowered = [_lowered(index, argument) for index, argument in enumerate(arguments)]
     if isinstance(form, _native.Kernel):
         handle = form

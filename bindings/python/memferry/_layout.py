@@ -46,7 +46,7 @@ def dense(shape: tuple[int, ...], step: int, offset: int = 0) -> Layout:
     return Layout(shape, tuple(reversed(strides)), offset)
 
 
-def _one_part_for_each_axis(key: Any, rank: int) -> list[Any]:
+def one_part_for_each_axis(key: Any, rank: int) -> list[Any]:
     """With the new axes, which are None, among them."""
     parts = list(key) if isinstance(key, tuple) else [key]
     ellipses = [at for at, part in enumerate(parts) if part is Ellipsis]
@@ -75,7 +75,7 @@ def index(layout: Layout, key: Any) -> Layout:
     strides: list[int] = []
     offset = layout.offset
     axis = 0
-    for part in _one_part_for_each_axis(key, len(layout.shape)):
+    for part in one_part_for_each_axis(key, len(layout.shape)):
         if part is None:
             shape.append(1)
             strides.append(0)

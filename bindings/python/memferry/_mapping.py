@@ -25,7 +25,7 @@ _MODES = ("read_write", "read", "overwrite")
 @contextlib.contextmanager
 def mapped(view: View, queue: Queue, mode: Mode) -> Iterator[Array]:
     try:
-        yield from _mapped(view, queue, mode)
+        yield from _mapped(view._as_it_is(), queue, mode)
     except Error as error:
         view._context.recover(queue, error)
         raise

@@ -107,8 +107,12 @@ class Stats(NamedTuple):
 
 
 class Entry(NamedTuple):
-    """One tensor of a file."""
+    """One tensor as it is stored: at `offset` in the file or shard `path`. If `big_endian`, a load swaps it."""
 
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
     nbytes: int
+    order: Literal["C", "F"]
+    big_endian: bool
+    path: str
+    offset: int

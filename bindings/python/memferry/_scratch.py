@@ -62,11 +62,17 @@ class Scratch:
         layout = _layout.dense(lengths, element.step)
         if (needed := layout.size * element.step) > capacity:
             raise OutOfRangeError(f"{lengths} of {element.dtype} is {needed} bytes; reserve more than the {capacity}")
-        return Tensor(_native.view(whole, element.code, *layout, False), self._context, element, self._pending)
+        handle = _native.view(whole, element.code, *layout, False)
+        return Tensor(handle, self._context, element, self._pending, "pinned" if host else "device")
 
     def close(self) -> None:
         """Lets go of the memory. Later use raises `ClosedError`."""
         self._open = None
+
+    @property
+    def closed(self) -> bool:
+        """Whether `close` has been called."""
+        return self._open is None
 
     def __enter__(self) -> Self:
         return self

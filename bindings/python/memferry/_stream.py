@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Self, TypeVar, overload
 
 from numpy.typing import ArrayLike, DTypeLike
 
-from . import _arguments, _batch, _copy, _kernel, _mapping, _native
+from . import _arguments, _batch, _copy, _foreign_streams, _imports, _kernel, _mapping, _native
 from ._arguments import Memory, Order, Route, Shape, instance
-from ._arrays import Array
-from ._context import CUDA, OPENCL, Context
+from ._arrays import Array, required_array
+from ._context import CUDA, Context
 from ._event import Event
 from ._queue import Queue
 from ._records import Transfer
@@ -43,9 +43,20 @@ class Stream:
 
         return Device._over(self._context)
 
-    def empty(self, shape: Shape, dtype: DTypeLike, order: Order = "C", *, memory: Memory = "device") -> Tensor:
+    def empty(
+        self,
+        shape: Shape,
+        dtype: DTypeLike,
+        order: Order = "C",
+        *,
+        memory: Memory = "device",
+        alignment: int = 0,
+        unpooled: bool = False,
+        require_locked: bool = False,
+    ) -> Tensor:
         """As `Device.empty`, but prefers memory that was last used on this stream."""
-        return _copy.allocate(Tensor, self._context, self._queue, shape, dtype, order, memory)
+        options = memory, alignment, unpooled, require_locked
+        return _copy.allocate(Tensor, self._context, self._queue, shape, dtype, order, *options)
 
     def upload(self, array: object, out: Tensor | None = None, *, memory: Memory = "device") -> Tensor:
         """As `Device.upload`, but returns as soon as the array has been read. It may then be changed."""
@@ -135,6 +146,14 @@ class Stream:
         """
         return _mapping.mapped(instance("what is mapped", tensor, Tensor), self._queue, mode)
 
+    def bind(self, tensor: Tensor, array: object) -> Transfer:
+        """Makes another array the home of a tensor from `Device.import_host` and of all its views, and publishes it.
+
+        The array has the shape, type and strides of the first, and is imported with the same options. Queued work,
+        mappings and exports keep the old home. If you hold an import of the array, this allocates nothing.
+        """
+        return _imports.bind(self._context, self._queue, tensor, required_array("the home", array))
+
     def publish(self, tensor: Tensor) -> Transfer:
         """Queues making the host's writes to an import visible to the device, from its first element to its last."""
         moved = _native.publish(self._queue.handle, instance("the import", tensor, Tensor)._handle)
@@ -160,12 +179,15 @@ class Stream:
         _native.call_function(self._queue.handle, _kernel.guarded(lambda _: function()))
 
     def record(self, timed: bool = False) -> Event:
-        """An event that is ready once the work queued so far is done. `Event.since` needs `timed`. Does not wait."""
-        return Event(self._queue, bool(timed))
+        """An event that is ready once the work queued so far is done. `timed` is for `Event.elapsed_since`."""
+        return Event(self._queue, bool(timed), self._context.native_backend)
 
-    def wait(self, event: Event) -> None:
-        """Holds the stream's later work until `event`, which may be of any device."""
-        _native.wait(self._queue.handle, instance("the event", event, Event)._handle)
+    def wait(self, event: object) -> None:
+        """Holds the stream's later work until an `Event` of any device, or an event of PyTorch, CuPy or PyOpenCL."""
+        if isinstance(event, Event):
+            _native.wait(self._queue.handle, event._handle)
+        else:
+            _native.wait_native(self._queue.handle, *_foreign_streams.event_handle_of(event))
 
     def flush(self) -> None:
         """Makes sure that queued work gets under way, without waiting for it."""
@@ -177,7 +199,7 @@ class Stream:
 
     def native(self) -> int:
         """The `CUstream` or `cl_command_queue`, valid while this stream is. What you queue there keeps its order."""
-        return self._context.native_queue(self._queue, OPENCL if self._context.info.backend == "opencl" else CUDA)
+        return self._context.native_queue(self._queue, self._context.native_backend)
 
     def __cuda_stream__(self) -> tuple[int, int]:
         """The protocol by which CUDA libraries take each other's streams."""

@@ -27,6 +27,7 @@ class Tensor(View):
     """
 
     __slots__ = ("_lent",)
+    _lent: dict[int, _native.Tensor]
 
     @property
     def device(self) -> Device:
@@ -63,6 +64,9 @@ class Tensor(View):
 
         Later use raises `ClosedError`. Closing again does nothing.
         """
+        self._let_go()
+
+    def _let_go(self) -> None:
         self._handle = CLOSED
 
     @property
@@ -77,9 +81,9 @@ class Tensor(View):
         self.close()
 
     def __repr__(self) -> str:
-        if self.closed:
-            return "<Tensor, closed>"
         try:
+            if self.closed:
+                return "<Tensor, closed>"
             notes = [] if self.memory == "device" else [self.memory]
         except ForkedError:
             return "<Tensor, inherited across a fork>"
@@ -107,7 +111,7 @@ class Tensor(View):
 
     def __dlpack_device__(self) -> tuple[int, int]:
         """Memory that the CPU reaches without moving it counts as the CPU's."""
-        return _native.dlpack_device(self._handle, False)
+        return self._dlpack_device()
 
     def __dlpack__(
         self,
@@ -122,7 +126,7 @@ class Tensor(View):
             raise DLPackError(f"DLPack has no type for {self.dtype}; view the tensor as uint8")
         own = self.__dlpack_device__()
         device = own if dl_device is None else (int(dl_device[0]), int(dl_device[1]))
-        is_there = device == own or (device != DLPACK_CPU and device == self._native_dlpack_device())
+        is_there = device == own or (device != DLPACK_CPU and device == self._dlpack_device(native=True))
         if not is_there and device != DLPACK_CPU:
             raise DLPackError(f"a tensor on DLPack's device {own} can be exported there or to the CPU, not to {device}")
         consumer = _dlpack.check_stream(device, stream)
@@ -138,13 +142,12 @@ class Tensor(View):
             exported = _copy.upload(View, self, self._context, self._context.queue, memory)
         return _dlpack.export(exported, device, consumer, max_version is not None and max_version[0] >= 1, copied)
 
-    def _native_dlpack_device(self) -> tuple[int, int]:
-        return _native.dlpack_device(self._handle, True)
-
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
         """Only a tensor in a CUDA device's memory has this. The consumer's work follows ours on the default stream."""
         if self._context.info.backend != "cuda" or self._is_host_memory or self._element.packed:
             raise AttributeError(f"{self!r} is not CUDA memory that __cuda_array_interface__ can describe")
-        self._lent = self._handle  # the consumer holds this object and nothing else, so `close` must free nothing
-        return _dlpack.cuda_array_interface(self)
+        # The consumer holds this object and nothing else, so neither `close` nor `Stream.bind` may free the memory.
+        view = self._as_it_is()
+        self._lent = getattr(self, "_lent", {}) | {_native.allocation_of(view._handle): view._handle}
+        return _dlpack.cuda_array_interface(view)

@@ -20,10 +20,14 @@ CLOSED = _native.Tensor()
 
 class View:
     # native/quick_upload.cpp fills these too.
-    __slots__ = ("__weakref__", "_context", "_element", "_handle", "_pending")
+    __slots__ = ("__weakref__", "_context", "_element", "_handle", "_memory", "_pending")
 
-    def __init__(self, handle: _native.Tensor, context: Context, element: Element, pending: _queue.Pending) -> None:
+    def __init__(
+        self, handle: _native.Tensor, context: Context, element: Element, pending: _queue.Pending, memory: str
+    ) -> None:
+        """`memory` is the kind that was asked for, which the library does not know of a tensor with no storage."""
         self._handle = handle
+        self._memory = memory
         self._context = context
         self._element = element
         self._pending = pending
@@ -65,7 +69,8 @@ class View:
     @property
     def memory(self) -> str:
         """The kind that holds it: "device" (as for any import), "pinned", "shared" or "borrowed"."""
-        return _arguments.MEMORIES[_native.storage_of(self._handle)[0]]
+        handle = self._handle
+        return _arguments.MEMORIES[_native.storage_of(handle)[0]] if _native.allocation_of(handle) else self._memory
 
     @property
     def read_only(self) -> bool:
@@ -139,7 +144,11 @@ class View:
     def _with(self, layout: Layout, element: Element | None = None, read_only: bool = False) -> Self:
         element = element or self._element
         handle = _native.view(self._handle, element.code, *layout, read_only)
-        return type(self)(handle, self._context, element, self._pending)
+        return type(self)(handle, self._context, element, self._pending, self._memory)
+
+    def _as_it_is(self) -> View:
+        """The same elements, which stay in this memory whatever becomes of the tensor."""
+        return View(self._handle, self._context, self._element, self._pending, self._memory)
 
     def _settle(self, writes: bool) -> None:
         _queue.settle(self._pending, writes)
@@ -157,9 +166,14 @@ class View:
     def _is_host_memory(self) -> bool:
         return self.memory in ("pinned", "borrowed")
 
+    def _dlpack_device(self, native: bool = False) -> tuple[int, int]:
+        if self._is_host_memory and not native:
+            return DLPACK_CPU
+        return _native.dlpack_device(self._context.queue.handle, self._handle, native)
+
     @property
     def _cpu_reaches(self) -> bool:
-        return self._is_host_memory or _native.dlpack_device(self._handle, False) == DLPACK_CPU
+        return self._dlpack_device() == DLPACK_CPU
 
     def _shared_array(self) -> Array:
         """The same memory, which the CPU must reach. Does not wait for the streams."""

@@ -85,7 +85,7 @@ def adopt_array(stream: Stream, array: cl_array.Array) -> Tensor:
         raise UnsupportedError("the array is in shared virtual memory, and memferry adopts only buffers")
     whole = _native.adopt_buffer(home.handle, OPENCL, array.base_data.int_ptr, array.base_data)
     layout = Layout(tuple(map(int, array.shape)), tuple(map(int, array.strides)), int(array.offset))
-    tensor = Tensor(_native.view(whole, element.code, *layout, False), home, element, {})
+    tensor = Tensor(_native.view(whole, element.code, *layout, False), home, element, {}, "device")
     for event in list(array.events):
         _native.wait_native(stream._queue.handle, OPENCL, event.int_ptr)
     queue(stream)  # PyOpenCL may go on using the array there

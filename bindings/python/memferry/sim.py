@@ -4,15 +4,29 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from . import _arguments, _native
 from ._device import Device
+from ._records import device_info
 from ._stream import Stream
 
-__all__ = ["hold", "inject"]
+__all__ = ["Counts", "configure", "counts", "hold", "inject"]
 
 _FAULTS = ("allocation", "registration", "submission", "execution")
+
+
+class Counts(NamedTuple):
+    """What sim's driver has been asked. A command is a copy, a fill, a kernel or a host function."""
+
+    allocations: int
+    frees: int
+    registrations: int
+    unregistrations: int
+    commands_queued: int
+    commands_run: int
+    events: int
+    waits: int
 
 
 @contextlib.contextmanager
@@ -35,3 +49,32 @@ def inject(
     handle = _arguments.instance("the device", device, Device)._context.handle
     number = 1 + _arguments.choice("the fault", fault, _FAULTS)
     _native.sim_inject(handle, number, _arguments.count("skip", skip), _arguments.count("count", count))
+
+
+def configure(
+    device: Device,
+    *,
+    sharing: Literal["none", "coherent", "private_copy"] | None = None,
+    checks: Literal["off", "on", "strict"] | None = None,
+    max_registration: int | None = None,
+) -> None:
+    """Sets those that are given, until the device closes. No work may be queued, and no other thread may be using it.
+
+    Args:
+        sharing: Whether imports need a twin, share as on a CUDA card, or claim to share and keep a copy.
+        checks: What the checker reports. "strict" adds reads of device memory that is only partly written.
+        max_registration: The driver refuses to pin more bytes than this at once.
+    """
+    context = _arguments.instance("the device", device, Device)._context
+    _native.sim_configure(
+        context.handle,
+        0 if sharing is None else 1 + _arguments.choice("sharing", sharing, ("none", "coherent", "private_copy")),
+        0 if checks is None else 1 + _arguments.choice("checks", checks, ("off", "on", "strict")),
+        _arguments.count("max_registration", max_registration or 0),
+    )
+    context.info = device_info(_native.device_info(context.handle))
+
+
+def counts(device: Device) -> Counts:
+    """Since the device was opened."""
+    return Counts(*_native.sim_counts(_arguments.instance("the device", device, Device)._context.handle))

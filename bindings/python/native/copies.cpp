@@ -7,8 +7,7 @@ namespace {
 
 template <class Function, class... Arguments>
 nb::object transfer(Function function, Arguments... arguments) {
-  const auto moved = result_of<mfy_transfer>(function, arguments...);
-  return nb::make_tuple(moved.route, moved.reason, moved.bytes);
+  return tuple_of(result_of<mfy_transfer>(function, arguments...));
 }
 
 mfy_copy_options forcing(mfy_route route) { return {sizeof(mfy_copy_options), route, {}}; }
@@ -34,13 +33,6 @@ nb::object copy(const Stream& stream, const Tensor& source, const Tensor& destin
 }
 
 mfy_buffer read_bytes(nb::handle tensor) { return span_of(nb::cast<const Tensor&>(tensor)).buffer; }
-
-/// A buffer does not know that the tensor over it is read-only.
-mfy_buffer written_bytes(const Tensor& tensor) {
-  const Span span = span_of(tensor);
-  if (span.read_only) throw Failure{MFY_ERROR_READ_ONLY, "the tensor is read-only"};
-  return span.buffer;
-}
 
 /// Each end is a dense Tensor or array, and at least one is a Tensor.
 template <class Upload, class Download, class Copy, class List>

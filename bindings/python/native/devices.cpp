@@ -75,6 +75,19 @@ nb::object check_import(const Device& device, std::uintptr_t address, std::uint6
   return nb::make_tuple(refusal.reason, refusal.needed, refusal.actual, text(refusal.message));
 }
 
+void sim_configure(const Device& device, mfy_sim_sharing sharing, mfy_sim_checks checks,
+                   std::uint64_t max_registration) {
+  const mfy_sim_options options{sizeof options, max_registration, sharing, checks};
+  call(mfy_sim_configure, device.get(), &options);
+}
+
+nb::object sim_counts(const Device& device) {
+  auto counts = sized<mfy_sim_counts>();
+  call(mfy_sim_get_counts, device.get(), &counts);
+  return nb::make_tuple(counts.allocations, counts.frees, counts.registrations, counts.unregistrations,
+                        counts.commands_queued, counts.commands_run, counts.events, counts.waits);
+}
+
 class Scratch {
  public:
   explicit Scratch(mfy_scratch_kind kind) : scratch_{kind, 0} {}
@@ -120,6 +133,8 @@ void bind_devices(nb::module_& module) {
   module.def("trim", [](const Device& device) { call(mfy_device_trim, device.get()); });
   module.def("find_pinned", find_pinned);
   module.def("check_import", check_import);
+  module.def("sim_configure", sim_configure);
+  module.def("sim_counts", sim_counts);
   module.def("sim_inject", [](const Device& device, mfy_sim_fault fault, std::uint64_t skip, std::uint64_t count) {
     call(mfy_sim_inject, device.get(), fault, skip, count);
   });

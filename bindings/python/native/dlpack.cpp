@@ -97,11 +97,11 @@ std::uintptr_t shared_address(const Stream& stream, const Tensor& tensor) {
   return address;
 }
 
-nb::object device_of_tensor(const Tensor& tensor, bool native) {
+nb::object device_of_tensor(const Stream& stream, const Tensor& tensor, bool native) {
   const mfy_dlpack_options options = options_for(native);
   std::int32_t type = 0;
   std::int32_t id = 0;
-  check(mfy_dlpack_device(tensor.get(), &options, &type, &id));
+  check(mfy_dlpack_device(stream.get(), tensor.get(), &options, &type, &id));
   return nb::make_tuple(type, id);
 }
 

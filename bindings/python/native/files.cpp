@@ -1,4 +1,4 @@
-// Listing, loading and saving tensor files.
+// Reading and writing files, and listing, loading and saving tensor files.
 #include <optional>
 #include <vector>
 
@@ -11,10 +11,12 @@ namespace {
 constexpr char file_name[] = "file";
 using File = Handle<mfy_tensor_file, mfy_tensor_file_release, file_name>;
 
-/// Gives `run` the options of a call that reports to `progress`. Signal handlers run at each report. An exception from
-/// them or from `progress` cancels the call, and is raised in its place.
+/// Calls `run(options, transfer)`, and returns what that moved. `chosen` is the progress function, direct_io, the route
+/// and the memory. Signal handlers run at each report. An exception from them or from the progress function cancels the
+/// call, and is raised in its place.
 template <class Run>
-void with_progress(nb::handle progress, mfy_memory memory, bool direct_io, Run&& run) {
+nb::object with_options(const nb::tuple& chosen, Run&& run) {
+  const nb::object progress = chosen[0];
   struct Report {
     PyObject* progress;
     unsigned long long done = 0;
@@ -22,8 +24,9 @@ void with_progress(nb::handle progress, mfy_memory memory, bool direct_io, Run&&
     std::optional<nb::python_error> raised{};
   } state{progress.ptr()};
   auto options = sized<mfy_file_options>();
-  options.memory = memory;
-  options.direct_io = direct_io;
+  options.direct_io = nb::cast<bool>(chosen[1]);
+  options.route = nb::cast<mfy_route>(chosen[2]);
+  options.memory = nb::cast<mfy_memory>(chosen[3]);
   options.progress.data = &state;
   options.progress.report = [](void* data, std::uint64_t done, std::uint64_t total) {
     auto& current = *static_cast<Report*>(data);
@@ -37,12 +40,34 @@ void with_progress(nb::handle progress, mfy_memory memory, bool direct_io, Run&&
     if (!current.raised) reenter(body, data);
     return !current.raised;
   };
+  mfy_transfer moved{};
   try {
-    run(&options);
+    run(&options, &moved);
   } catch (const Failure&) {
     if (!state.raised) throw;
   }
   if (state.raised) throw std::move(*state.raised);
+  return tuple_of(moved);
+}
+
+/// Each of `wanted` is an offset and a dense Tensor.
+nb::object read_file(const Stream& stream, const nb::bytes& path, const nb::tuple& wanted, const nb::tuple& chosen) {
+  std::vector<mfy_file_range> ranges;
+  for (const nb::handle range : wanted) {
+    ranges.push_back({nb::cast<std::uint64_t>(range[0]), written_bytes(nb::cast<const Tensor&>(range[1]))});
+  }
+  return with_options(chosen, [&](const mfy_file_options* options, mfy_transfer* moved) {
+    call(mfy_read_file, stream.get(), path.c_str(), ranges.data(), ranges.size(), options, moved);
+  });
+}
+
+/// Each of `parts` is a dense Tensor.
+nb::object write_file(const Stream& stream, const nb::bytes& path, const nb::tuple& parts, const nb::tuple& chosen) {
+  std::vector<mfy_buffer> buffers;
+  for (const nb::handle part : parts) buffers.push_back(span_of(nb::cast<const Tensor&>(part)).buffer);
+  return with_options(chosen, [&](const mfy_file_options* options, mfy_transfer* moved) {
+    call(mfy_write_file, stream.get(), path.c_str(), buffers.data(), buffers.size(), options, moved);
+  });
 }
 
 nb::object text_of(mfy_text given) { return text(given.data, given.size); }
@@ -52,7 +77,7 @@ mfy_text text_in(nb::handle bytes) {
   return {given.c_str(), given.size()};
 }
 
-/// The format, the entries and the metadata.
+/// The format, the number of shards, the entries and the metadata.
 nb::object describe(const File& file) {
   auto info = sized<mfy_tensor_file_info>();
   check(mfy_tensor_file_get_info(file.get(), &info));
@@ -60,8 +85,8 @@ nb::object describe(const File& file) {
   for (std::uint64_t index = 0; index < info.entry_count; ++index) {
     auto entry = sized<mfy_entry>();
     check(mfy_tensor_file_get_entry(file.get(), index, &entry));
-    entries.append(
-        nb::make_tuple(text_of(entry.name), element_of(entry.dtype), tuple_of(entry.shape, entry.rank), entry.size));
+    entries.append(nb::make_tuple(text_of(entry.name), element_of(entry.dtype), tuple_of(entry.shape, entry.rank),
+                                  entry.size, entry.order, entry.big_endian, nb::bytes(entry.path), entry.offset));
   }
   nb::dict metadata;
   for (std::uint64_t index = 0; index < info.metadata_count; ++index) {
@@ -69,12 +94,11 @@ nb::object describe(const File& file) {
     check(mfy_tensor_file_get_metadata(file.get(), index, &pair));
     metadata[text_of(pair.key)] = text_of(pair.value);
   }
-  return nb::make_tuple(mfy_format_name(info.format), entries, metadata);
+  return nb::make_tuple(mfy_format_name(info.format), info.shard_count, entries, metadata);
 }
 
 /// Each of `wanted` is the index of an entry, a start and a count for each of its first axes, and a Tensor or None.
-nb::list load(const Stream& stream, const File& file, const nb::tuple& wanted, mfy_memory memory, bool direct_io,
-              nb::handle progress) {
+nb::list load(const Stream& stream, const File& file, const nb::tuple& wanted, const nb::tuple& chosen) {
   std::vector<mfy_load_request> requests;
   std::vector<std::vector<mfy_axis_slice>> slices(wanted.size());
   for (const nb::handle request : wanted) {
@@ -87,9 +111,9 @@ nb::list load(const Stream& stream, const File& file, const nb::tuple& wanted, m
                         into.is_none() ? nullptr : nb::cast<const Tensor&>(into).get()});
   }
   std::vector<Tensor> tensors(requests.size());
-  with_progress(progress, memory, direct_io, [&](const mfy_file_options* options) {
+  with_options(chosen, [&](const mfy_file_options* options, mfy_transfer* moved) {
     std::vector<mfy_tensor*> loaded(requests.size());
-    call(mfy_load, stream.get(), file.get(), requests.data(), requests.size(), options, loaded.data(), nullptr);
+    call(mfy_load, stream.get(), file.get(), requests.data(), requests.size(), options, loaded.data(), moved);
     for (std::size_t i = 0; i < loaded.size(); ++i) *tensors[i].out() = loaded[i];
   });
   nb::list all;
@@ -97,28 +121,31 @@ nb::list load(const Stream& stream, const File& file, const nb::tuple& wanted, m
   return all;
 }
 
-void save_npy(const Stream& stream, const nb::bytes& path, const Tensor& tensor, nb::handle progress) {
-  with_progress(progress, MFY_MEMORY_DEVICE, false, [&](const mfy_file_options* options) {
-    call(mfy_save_npy, stream.get(), path.c_str(), tensor.get(), options, nullptr);
+nb::object save_npy(const Stream& stream, const nb::bytes& path, const Tensor& tensor, const nb::tuple& chosen) {
+  return with_options(chosen, [&](const mfy_file_options* options, mfy_transfer* moved) {
+    call(mfy_save_npy, stream.get(), path.c_str(), tensor.get(), options, moved);
   });
 }
 
 /// `named` and `described` hold pairs, with their text as bytes.
-void save_safetensors(const Stream& stream, const nb::bytes& path, const nb::tuple& named, const nb::tuple& described,
-                      nb::handle progress) {
+nb::object save_safetensors(const Stream& stream, const nb::bytes& path, const nb::tuple& named,
+                            const nb::tuple& described, const nb::tuple& chosen) {
   std::vector<mfy_named_tensor> tensors;
   for (const nb::handle pair : named) tensors.push_back({text_in(pair[0]), nb::cast<const Tensor&>(pair[1]).get()});
   std::vector<mfy_metadata> metadata;
   for (const nb::handle pair : described) metadata.push_back({text_in(pair[0]), text_in(pair[1])});
-  with_progress(progress, MFY_MEMORY_DEVICE, false, [&](const mfy_file_options* options) {
+  return with_options(chosen, [&](const mfy_file_options* options, mfy_transfer* moved) {
     call(mfy_save_safetensors, stream.get(), path.c_str(), tensors.data(), tensors.size(), metadata.data(),
-         metadata.size(), options, nullptr);
+         metadata.size(), options, moved);
   });
 }
 
 }  // namespace
 
 void bind_files(nb::module_& module) {
+  module.def("read_file", read_file);
+  module.def("write_file", write_file);
+
   nb::class_<File>(module, "File").def(nb::init<>());
   module.def("open_file", [](const nb::bytes& path) { return create<File>(mfy_tensor_file_open, path.c_str()); });
   module.def("describe_file", describe);

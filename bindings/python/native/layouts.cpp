@@ -54,7 +54,7 @@ Span span_of(const Tensor& tensor) {
   };
   Span span{{}, 0, mfy_tensor_is_read_only(tensor.get())};
   check(mfy_tensor_get_buffer(tensor.get(), &span.buffer));
-  mfy_buffer_release(span.buffer);  // never the last: the package does not bind a tensor to other storage
+  mfy_buffer_release(span.buffer);  // never the last: a handle that the package holds keeps its storage for good
   if (reach.high == 0) {
     span.buffer.size = 0;
     return span;
@@ -63,6 +63,12 @@ Span span_of(const Tensor& tensor) {
   span.first = byte_at(0) - low;
   check(mfy_buffer_slice(span.buffer, low, byte_at(reach.high + units_per_byte - 1) - low, &span.buffer));
   return span;
+}
+
+mfy_buffer written_bytes(const Tensor& tensor) {
+  const Span span = span_of(tensor);
+  if (span.read_only) throw Failure{MFY_ERROR_READ_ONLY, "the tensor is read-only"};
+  return span.buffer;
 }
 
 void create_tensor(mfy_buffer buffer, const mfy_layout& layout, bool read_only, Tensor& tensor) {
@@ -78,11 +84,10 @@ void create_bytes(mfy_buffer buffer, Tensor& tensor) {
   create_tensor(buffer, layout, false, tensor);
 }
 
-mfy_buffer allocate_tensor(mfy_stream* stream, const mfy_layout& layout, mfy_memory memory, Tensor& tensor) {
-  auto options = sized<mfy_allocate_options>();
-  options.memory = memory;
+mfy_buffer allocate_tensor(mfy_stream* stream, const mfy_layout& layout, const mfy_allocate_options* options,
+                           Tensor& tensor) {
   mfy_buffer buffer;
-  check(mfy_stream_allocate(stream, layout.size, 1, &options, &buffer));
+  check(mfy_stream_allocate(stream, layout.size, 1, options, &buffer));
   create_tensor(buffer, layout, false, tensor);
   return buffer;
 }

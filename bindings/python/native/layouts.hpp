@@ -19,6 +19,8 @@ void read_shape(Element element, const nb::tuple& shape, mfy_layout& layout);
 /// The same, with the strides of that order.
 void read_dense(Element element, const nb::tuple& shape, mfy_order order, mfy_layout& layout);
 
+inline nb::object tuple_of(const mfy_transfer& moved) { return nb::make_tuple(moved.route, moved.reason, moved.bytes); }
+
 template <class Number>
 nb::object tuple_of(const Number* numbers, std::size_t count) {
   nb::list items;
@@ -33,13 +35,16 @@ struct Span {
   bool read_only;
 };
 Span span_of(const Tensor& tensor);
+/// The same for a write, as a buffer does not know that the tensor over it is read-only.
+mfy_buffer written_bytes(const Tensor& tensor);
 
 /// Takes over the reference to `buffer`, even if it fails. Does not need the GIL.
 void create_tensor(mfy_buffer buffer, const mfy_layout& layout, bool read_only, Tensor& tensor);
 /// The same, with one axis of bytes.
 void create_bytes(mfy_buffer buffer, Tensor& tensor);
 /// Is called without the GIL. Returns the storage, on the tensor's reference.
-mfy_buffer allocate_tensor(mfy_stream* stream, const mfy_layout& layout, mfy_memory memory, Tensor& tensor);
+mfy_buffer allocate_tensor(mfy_stream* stream, const mfy_layout& layout, const mfy_allocate_options* options,
+                           Tensor& tensor);
 
 /// An array's memory, for the length of a call. Is destroyed with the GIL held.
 class HostArray {

@@ -31,9 +31,9 @@ class Slot {
 
 /// What it needs of the package. These references are never dropped.
 struct Package {
-  nb::handle general_upload, documentation, array_type, tensor_type, plain_elements;
+  nb::handle general_upload, documentation, array_type, tensor_type, plain_elements, device_memory;
   Slot device_context, context_queue, queue_handle, array_dtype, element_code;
-  Slot tensor_handle, tensor_context, tensor_element, tensor_pending;
+  Slot tensor_handle, tensor_context, tensor_element, tensor_pending, tensor_memory;
 };
 constinit Package* package = nullptr;
 
@@ -44,7 +44,7 @@ Tensor upload_new(const Stream& stream, nb::handle array, Element element) {
   check(mfy_layout_dense(host.layout().dtype, host.layout().rank, host.layout().shape, MFY_ROW_MAJOR, &dense));
   Tensor tensor;
   const WithoutGil unlocked;
-  const mfy_buffer buffer = allocate_tensor(stream.get(), dense, MFY_MEMORY_DEVICE, tensor);
+  const mfy_buffer buffer = allocate_tensor(stream.get(), dense, nullptr, tensor);
   if (std::equal(dense.strides, dense.strides + dense.rank, host.layout().strides)) {
     check(mfy_upload(stream.get(), host.data(), host.size(), buffer, nullptr, nullptr));  // with nothing to plan
   } else {
@@ -81,6 +81,7 @@ nb::object try_upload(nb::handle device, nb::handle array) {
   package->tensor_context.set(tensor, context);
   package->tensor_element.set(tensor, element);
   package->tensor_pending.set(tensor, nb::dict());
+  package->tensor_memory.set(tensor, package->device_memory);
   return tensor;
 }
 
@@ -108,6 +109,7 @@ void quicken_upload(nb::handle device, nb::handle context, nb::handle queue, nb:
                         array,
                         tensor.inc_ref(),
                         plain_elements.inc_ref(),
+                        nb::str("device").release(),
                         {device, "_open"},
                         {context, "queue"},
                         {queue, "handle"},
@@ -116,7 +118,8 @@ void quicken_upload(nb::handle device, nb::handle context, nb::handle queue, nb:
                         {tensor, "_handle"},
                         {tensor, "_context"},
                         {tensor, "_element"},
-                        {tensor, "_pending"}};
+                        {tensor, "_pending"},
+                        {tensor, "_memory"}};
   static PyMethodDef method;
   method = {"upload", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(upload)),
             METH_FASTCALL | METH_KEYWORDS, documentation.c_str()};

@@ -119,6 +119,9 @@ void bind_streams(nb::module_& module) {
   module.def("wait_native", [](const Stream& stream, mfy_backend backend, std::uintptr_t event) {
     call(mfy_stream_wait_native, stream.get(), backend, pointer_at(event));
   });
+  module.def("event_native", [](const Event& event, mfy_backend backend) {
+    return number_of(result_of<void*>(mfy_event_native, event.get(), backend));
+  });
   module.def("event_ready", [](const Event& event) { return result_of<bool>(mfy_event_ready, event.get()); });
   module.def("event_wait", [](const Event& event) { call(mfy_event_wait, event.get()); });
   module.def("event_wait_for", [](const Event& event, std::uint64_t nanoseconds) {

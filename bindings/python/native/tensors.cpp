@@ -10,12 +10,14 @@ constexpr char mapping_name[] = "mapping";
 void unmap_quietly(mfy_mapping* mapping) { mfy_unmap(mapping); }  // a failure sticks to the stream
 using Mapping = Handle<mfy_mapping, unmap_quietly, mapping_name>;
 
-Tensor allocate(const Stream& stream, Element element, const nb::tuple& shape, mfy_order order, mfy_memory memory) {
+Tensor allocate(const Stream& stream, Element element, const nb::tuple& shape, mfy_order order, mfy_memory memory,
+                std::uint64_t alignment, bool unpooled, bool require_locked) {
   mfy_layout layout;
   read_dense(element, shape, order, layout);
+  const mfy_allocate_options options{sizeof options, alignment, memory, unpooled, require_locked, {}};
   Tensor tensor;
   const WithoutGil unlocked;
-  allocate_tensor(stream.get(), layout, memory, tensor);
+  allocate_tensor(stream.get(), layout, &options, tensor);
   return tensor;
 }
 
@@ -36,9 +38,10 @@ Tensor attach(Function function, Options options, const Device& device, nb::hand
   return tensor;
 }
 
-Tensor pin(const Device& device, nb::handle array, Element element, bool require_locked) {
+Tensor pin(const Device& device, nb::handle array, Element element, bool require_locked, bool foreign) {
   auto options = sized<mfy_pin_options>();
   options.require_locked = require_locked;
+  options.foreign = foreign;
   return attach(mfy_pin, options, device, array, element);
 }
 
@@ -46,13 +49,45 @@ Tensor borrow(const Device& device, nb::handle array, Element element) {
   return attach(mfy_borrow, sized<mfy_borrow_options>(), device, array, element);
 }
 
-Tensor import_host(const Device& device, nb::handle array, Element element, std::uint64_t padding, mfy_sharing sharing,
-                   mfy_pin_home pin_home, bool skip_upload) {
+/// `policy` is the sharing, the pinning of the home, and whether to assume that the driver shares.
+mfy_import_options import_options(const nb::tuple& policy) {
   auto options = sized<mfy_import_options>();
-  options.sharing = sharing;
-  options.pin_home = pin_home;
+  options.sharing = nb::cast<mfy_sharing>(policy[0]);
+  options.pin_home = nb::cast<mfy_pin_home>(policy[1]);
+  options.assume_shared = nb::cast<bool>(policy[2]);
+  return options;
+}
+
+Tensor import_host(const Device& device, nb::handle array, Element element, std::uint64_t padding,
+                   const nb::tuple& policy, bool skip_upload) {
+  mfy_import_options options = import_options(policy);
   options.skip_upload = skip_upload;
   return attach(mfy_import_host, options, device, array, element, padding);
+}
+
+/// A new tensor over an import of the array, and what its publishing moved.
+nb::object bind(const Stream& stream, nb::handle array, Element element, std::uint64_t padding,
+                const nb::tuple& policy) {
+  const HostArray host(array, element, false);
+  mfy_import_options options = import_options(policy);
+  options.read_only = host.read_only();
+  auto tensor = create<Tensor>(mfy_tensor_create_unbound, &host.layout());
+  mfy_transfer moved;
+  hand_over(array, [&](mfy_owner owner) {
+    options.owner = owner;
+    call(mfy_tensor_bind, stream.get(), tensor.get(), host.data(), host.size() + padding, &options, &moved);
+  });
+  return nb::make_tuple(std::move(tensor), tuple_of(moved));
+}
+
+/// None if the array lies in no live import.
+nb::object find_import(const Device& device, nb::handle array, Element element) {
+  const HostArray host(array, element, false);
+  const auto buffer = result_of<mfy_buffer>(mfy_find_import, device.get(), host.data(), host.size());
+  if (!buffer.allocation) return nb::none();
+  Tensor tensor;
+  create_tensor(buffer, host.layout(), host.read_only(), tensor);
+  return nb::cast(std::move(tensor));
 }
 
 /// As bytes; None if there is no allocation there.
@@ -162,11 +197,14 @@ void bind_tensors(nb::module_& module) {
   module.def("pin", pin);
   module.def("borrow", borrow);
   module.def("import_host", import_host);
+  module.def("bind", bind);
+  module.def("find_import", find_import);
   module.def("find_buffer", find_buffer);
   module.def("adopt_buffer", adopt_buffer);
   module.def("view", view);
   module.def("layout_of", layout_of);
   module.def("storage_of", storage_of);
+  module.def("allocation_of", [](const Tensor& tensor) { return number_of(span_of(tensor).buffer.allocation); });
   module.def("label_of", label_of);
   module.def("set_label", [](const Tensor& tensor, const nb::bytes& label) {
     call(mfy_buffer_set_label, span_of(tensor).buffer, label.c_str());

@@ -15,9 +15,11 @@ typedef struct mfy_dlpack_options {
   uint8_t reserved[6];
 } mfy_dlpack_options;
 
-/** DLPack's device type and number for the tensor. Memory that the CPU reaches without moving it is kDLCPU. The rest
- *  is kDLCUDA, kDLCUDAManaged, kDLOpenCL (`data` is the cl_mem) or, on sim, kDLExtDev. */
-MFY_API mfy_status mfy_dlpack_device(mfy_tensor* tensor, const mfy_dlpack_options* options, int32_t* type, int32_t* id);
+/** DLPack's device type and number that an export would have. Memory that the CPU reaches without moving it is kDLCPU.
+ *  The rest is kDLCUDA, kDLCUDAManaged, kDLOpenCL (`data` is the cl_mem) or, on sim, kDLExtDev. An empty tensor with
+ *  no storage counts as device memory of the stream's device. Does not wait. */
+MFY_API mfy_status mfy_dlpack_device(mfy_stream* stream, mfy_tensor* tensor, const mfy_dlpack_options* options,
+                                     int32_t* type, int32_t* id);
 
 /** The result keeps the present storage alive until its deleter is called. A kDLCPU export waits for the work on the
  *  storage. Any other is lent to `stream` as by mfy_stream_native_buffer: order the consumer's work after that stream,

@@ -18,12 +18,14 @@ inline mfy_dlpack_options to_c(Options options) {
 }
 }  // namespace detail
 
-/// DLPack's device type and number. Memory that the CPU reaches without moving it is kDLCPU. The rest is kDLCUDA,
-/// kDLCUDAManaged, kDLOpenCL (`data` is the cl_mem) or, on sim, kDLExtDev.
-inline std::pair<std::int32_t, std::int32_t> device_of(const Tensor& tensor, Options options = {}) {
+/// DLPack's device type and number that an export would have. Memory that the CPU reaches without moving it is kDLCPU.
+/// The rest is kDLCUDA, kDLCUDAManaged, kDLOpenCL (`data` is the cl_mem) or, on sim, kDLExtDev. An empty Tensor with no
+/// storage counts as device memory of the stream's device.
+inline std::pair<std::int32_t, std::int32_t> device_of(const Stream& stream, const Tensor& tensor,
+                                                       Options options = {}) {
   const mfy_dlpack_options c = detail::to_c(options);
   std::pair<std::int32_t, std::int32_t> device;
-  memferry::detail::check(mfy_dlpack_device(tensor.c_handle(), &c, &device.first, &device.second));
+  memferry::detail::check(mfy_dlpack_device(stream.c_handle(), tensor.c_handle(), &c, &device.first, &device.second));
   return device;
 }
 

@@ -165,6 +165,32 @@ def test_an_adopted_stream_keeps_its_order_and_its_object(device, library, speak
     assert alive() is None
 
 
+@pytest.mark.parametrize("speaks", ["cuda_event", "ptr"])
+def test_events_pass_both_ways(device, stream, library, speaks):
+    tensor, event = mf.from_dlpack(library), made("EventCreate", 0)
+    library.fill(4)
+    cu("EventRecord", event, c_void_p(library.cuda_stream))
+    stream.wait(type("Event", (), {speaks: event.value})())
+    cu("EventDestroy_v2", event)
+    assert (stream.download(tensor) == 4).all()
+    stream.fill(tensor, 5)
+    filled = stream.record()
+    cu("StreamWaitEvent", c_void_p(library.cuda_stream), c_void_p(filled.native()), 0)
+    assert (read(library.pointer.value, 100, library.cuda_stream) == 5).all()
+
+
+def test_the_cuda_array_interface_keeps_each_home_that_it_has_described(device, stream, library):
+    tensor = device.import_host(noise(100), "never")
+    first = tensor.__cuda_array_interface__
+    stream.bind(tensor, noise(100, seed=1))
+    second = tensor.__cuda_array_interface__
+    stream.bind(tensor, noise(100, seed=2))
+    stream.sync()
+    device.trim()
+    for seed, described in enumerate((first, second)):
+        assert_same(read(described["data"][0], 100, LEGACY), noise(100, seed=seed))
+
+
 def test_the_default_stream_can_be_adopted(device, library):
     adopted = device.adopt_stream(type("Stream", (), {"cuda_stream": 0})())
     library.fill(2)

@@ -8,7 +8,7 @@ import mmap
 import ml_dtypes
 import numpy as np
 import pytest
-from support import LegacyProducer, Producer, assert_same, noise
+from support import NUMPY_HAS_DLPACK_1, LegacyProducer, Producer, assert_same, noise
 
 import memferry as mf
 
@@ -146,7 +146,8 @@ def test_an_object_array_is_never_uploaded(device):
 def test_a_read_only_destination_is_refused(device, stream):
     source = device.upload(b"ab")
     frozen = np.frombuffer(b"cd", "uint8")
-    for destination in (frozen, b"cd", Producer(frozen), device.upload(frozen).as_read_only(), device.borrow(frozen)):
+    producers = [Producer(frozen)] if NUMPY_HAS_DLPACK_1 else []
+    for destination in (frozen, b"cd", *producers, device.upload(frozen).as_read_only(), device.borrow(frozen)):
         with pytest.raises(mf.ReadOnlyError, match="read-only"):
             stream.copy(source, destination)
     with pytest.raises(mf.ReadOnlyError):

@@ -5,7 +5,7 @@ import weakref
 import ml_dtypes
 import numpy as np
 import pytest
-from support import Export, LegacyProducer, Producer, address, assert_same, inside, live_bytes, noise
+from support import Export, LegacyProducer, Producer, address, assert_same, inside, live_bytes, needs_dlpack_1, noise
 
 import memferry as mf
 
@@ -33,6 +33,7 @@ def test_an_export_waits_for_queued_work_and_keeps_the_memory(device, stream):
     assert live_bytes(device) == before
 
 
+@needs_dlpack_1
 def test_device_memory_is_shared_with_numpy_only_where_the_cpu_reaches_it(device):
     tensor = device.upload(noise(10))
     kind = tensor.__dlpack_device__()[0]
@@ -48,6 +49,23 @@ def test_device_memory_is_shared_with_numpy_only_where_the_cpu_reaches_it(device
         tensor.__dlpack__(dl_device=(7, 0))
 
 
+@pytest.mark.parametrize("memory", ["device", "pinned"])
+def test_an_empty_tensor_is_where_a_full_one_would_be(device, tmp_path, memory):
+    mf.save(tmp_path / "empty.npy", noise((0, 3)))
+    full = device.empty((2, 3), "int32", memory=memory)
+    for empty in (
+        full[:0],
+        device.empty((0, 3), "int32", memory=memory).T,
+        device.upload(noise((0, 3)), **{"memory": memory} if memory != "device" else {}),
+        mf.load(tmp_path / "empty.npy", device, memory=memory),
+    ):
+        assert (empty.memory, empty.__dlpack_device__()) == (memory, full.__dlpack_device__())
+        capsule = empty.__dlpack__(max_version=(1, 0))
+        assert tuple(inside(capsule).tensor.device) == full.__dlpack_device__()
+        assert mf.from_dlpack(capsule, device).__dlpack_device__() == full.__dlpack_device__()
+        assert tuple(inside(empty.__dlpack__(max_version=(1, 0), dl_device=(1, 0))).tensor.device) == (1, 0)
+
+
 def test_our_own_capsule_is_the_same_memory_unless_a_copy_is_asked_for(device):
     tensor = device.upload(np.zeros((4, 4), "int32"))
     mf.from_dlpack(tensor[1, ::-2].__dlpack__(), device)[0] = 1
@@ -59,6 +77,7 @@ def test_our_own_capsule_is_the_same_memory_unless_a_copy_is_asked_for(device):
     assert tensor.numpy().tolist() == [[0, 0, 0, 0], [0, 0, 0, 1], [2, 0, 0, 0], [0, 0, 0, 0]]
 
 
+@needs_dlpack_1
 def test_the_read_only_flag_travels(device):
     array = np.frombuffer(bytes(8), "int32")
     tensor = mf.from_dlpack(array, device)
@@ -81,6 +100,7 @@ def test_the_structure_follows_the_specification(device):
     assert '"dltensor"' in repr(device.empty(1, "int8").__dlpack__(max_version=(0, 8)))
 
 
+@needs_dlpack_1
 def test_what_dlpack_cannot_describe_is_copied_or_refused(device):
     field = noise(5, "u1,i4")["f1"]
     assert_same(np.from_dlpack(device.borrow(field)), field)
@@ -92,6 +112,7 @@ def test_what_dlpack_cannot_describe_is_copied_or_refused(device):
         device.borrow(field).__dlpack__(stream=5)
 
 
+@needs_dlpack_1
 def test_a_capsule_is_consumed_once(device):
     array = np.arange(3)
     alive = weakref.ref(array)

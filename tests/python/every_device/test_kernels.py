@@ -32,8 +32,8 @@ def test_a_kernel_takes_a_slice_and_a_group(device, stream, saxpy):
 def test_a_bad_launch_leaves_the_stream_usable(device, stream, saxpy):
     x, n, a = device.upload(np.ones(8, "float32")), np.uint32(4), np.float32(1)
     for error, words, grid, arguments in [
-        (mf.WrongTypeError, r"argument 0 is a int.*numpy.uint32\(n\)", 4, (4, a, x, x)),
-        (mf.WrongTypeError, "argument 2 is a numpy.ndarray", 4, (n, a, np.ones(4, "float32"), x)),
+        (mf.WrongTypeError, r"argument 0 is of type int.*numpy.uint32\(n\)", 4, (4, a, x, x)),
+        (mf.WrongTypeError, "argument 2 is of type numpy.ndarray", 4, (n, a, np.ones(4, "float32"), x)),
         (mf.InvalidArgumentError, "argument 3 has gaps", 4, (n, a, x, x[::2])),
         (mf.InvalidArgumentError, "1 to 3 axes", (1, 1, 1, 1), (n, a, x, x)),
     ]:

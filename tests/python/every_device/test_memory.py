@@ -23,6 +23,23 @@ def test_a_pinned_array_keeps_its_memory(device):
     assert device.pinned_empty(0, "int8").shape == (0,)
 
 
+def test_an_allocation_takes_its_options(device, stream):
+    for source in (device, stream):
+        assert address(np.asarray(source.empty(3, "int8", memory="pinned", alignment=2**20))) % 2**20 == 0
+        before = device.stats().device.driver_allocations
+        for _ in range(3):
+            source.empty(3, "int8", unpooled=True)
+        assert device.stats().device.driver_allocations == before + 3
+    with pytest.raises(mf.InvalidArgumentError, match="power of two"):
+        device.empty(3, "int8", alignment=48)
+
+
+def test_a_pin_can_be_declared_foreign(device):
+    array = noise(5000)
+    with device.pin(array, foreign=True):
+        assert device.find_pinned(array).foreign
+
+
 def test_a_pin_lasts_for_its_block(device, stream):
     array = noise(5000)
     with device.pin(array[::-1]) as pinned:

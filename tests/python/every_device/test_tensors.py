@@ -1,6 +1,7 @@
 """Views, mappings, and the life of tensors, streams and devices."""
 
 import copy
+import ctypes
 import gc
 import pickle
 
@@ -51,6 +52,11 @@ def test_views_share_memory(device):
         (lambda t: t.device.empty(1, "no_such_type"), TypeError, "no_such_type"),
         (lambda t: t.device.empty(1, "int8", memory="fast"), ValueError, "'pinned'"),
         (lambda t: t.device.stream().fill(t, 2**40), ValueError, "no int32"),
+        (lambda t: t.device.stream().fill(t, np.int64(2**31)), ValueError, "no int32"),
+        (lambda t: t.device.stream().fill(t.view("float32"), None), TypeError, "None is no float32"),
+        (lambda t: t.device.upload((ctypes.c_void_p * 2)()), TypeError, "no type for the format '<P'"),
+        (lambda t: t.device.empty(1, "(2,-1)f4"), TypeError, "f4"),
+        (lambda t: t.device.stream().sync("1"), TypeError, "seconds"),
         (lambda t: t.device.stream().fill(t, 1j), TypeError, "no int32"),
         (pickle.dumps, TypeError, "numpy"),
         (copy.deepcopy, TypeError, "numpy"),
@@ -145,7 +151,7 @@ def test_asarray_shares_what_the_cpu_reaches_and_copies_the_rest(device):
         assert np.asarray(tensor, "float32").dtype == np.float32
         if not shares:
             with pytest.raises(ValueError, match="without a copy"):
-                np.asarray(tensor, copy=False)
+                tensor.__array__(copy=False)
 
 
 def test_events_order_streams_and_time_them(device, stream):
@@ -156,9 +162,9 @@ def test_events_order_streams_and_time_them(device, stream):
     other.wait(end)
     assert (other.download(tensor) == 4).all()
     assert end.wait(60) and end.wait() and end.ready() and stream.sync(60)
-    assert 0 <= end.since(start) < 60
+    assert 0 <= end.elapsed_since(start) < 60
     with pytest.raises(mf.InvalidArgumentError, match="timed"):
-        stream.record().since(start)
+        stream.record().elapsed_since(start)
 
 
 def test_reprs_say_what_and_where(device, stream):

@@ -58,6 +58,11 @@ def test_an_install_works_without_the_checkout(way, checkout, pip, tmp_path):
     done = run(pip.with_name("memferry"), "load", "--verify", "--json", cwd=tmp_path)
     assert json.loads(done.stdout)["verified"]
 
+    if way == "wheel" and sys.version_info < (3, 13):  # the oldest NumPy has no later wheels
+        run(pip, "install", "-r", ROOT / "bindings/python/requirements/oldest.txt", cwd=tmp_path)
+        folders = [ROOT / "tests/python" / name for name in ("every_device", "sim")]
+        run(pip.with_name("python"), "-B", "-m", "pytest", "-q", *folders, cwd=tmp_path, MEMFERRY_DEVICE="sim")
+
 
 @pytest.mark.parametrize(
     ("hidden", "package"),

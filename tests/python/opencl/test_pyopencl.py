@@ -78,6 +78,16 @@ def test_a_tensor_waits_for_pyopencls_work_each_time(device, stream):
         assert (tensor.numpy() == value).all()
 
 
+def test_events_pass_both_ways(device, stream):
+    gate = cl.UserEvent(opencl.context(device))
+    stream.wait(gate)
+    ours = stream.record()
+    theirs = cl.Event.from_int_ptr(ours.native())
+    held = not ours.wait(timeout=0.001) and theirs.command_execution_status != cl.command_execution_status.COMPLETE
+    gate.set_status(cl.command_execution_status.COMPLETE)
+    assert held and ours.wait(60) and theirs.command_execution_status == cl.command_execution_status.COMPLETE
+
+
 def test_an_array_is_a_tensor_with_the_same_memory(queue):
     array = cl_array.to_device(queue, noise((6, 8)))
     tensor = opencl.adopt_array(opencl.adopt_queue(queue), array[2:, ::2])

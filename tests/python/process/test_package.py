@@ -37,6 +37,14 @@ def test_everything_public_has_a_docstring():
                 assert member.startswith("_") or value.__doc__, f"{name}.{member}"
 
 
+def test_the_documentation_lists_every_public_member():
+    rows = (ROOT / "docs" / "python.md").read_text().splitlines()
+    for kind in (mf.Device, mf.Stream, mf.Tensor, mf.Event, mf.TensorFile, mf.Scratch):
+        (row,) = [row for row in rows if re.match(rf"\| `{kind.__name__}\b", row)]
+        members = {name for name in dir(kind) if not name.startswith("_")} - {"close", "closed"}
+        assert set(re.findall(r"`(\w+)`", row.split("|")[2])) == members
+
+
 def test_each_sample_in_the_documentation_is_from_an_example():
     def lines_of(text):
         return "\n".join(line.strip() for line in text.splitlines())

@@ -114,6 +114,19 @@ def test_closing_a_tensor_under_another_threads_copy_is_safe(device, stream):
     assert outcome == [True]
 
 
+def test_sim_is_configured_and_counts():
+    device, home = mf.Device("sim:1"), noise(1024)
+    mf.sim.configure(device, sharing="coherent", checks="strict")
+    before = mf.sim.counts(device)
+    assert device.info.import_support == "slow" and device.import_host(home).zero_copy
+    assert mf.sim.counts(device).registrations == before.registrations + 1
+    tensor = device.empty(1024, "int32")
+    tensor[:512] = 1
+    with pytest.raises(mf.MisuseError, match="written"):
+        tensor.numpy()
+    mf.sim.configure(device, sharing="none", checks="on")
+
+
 def test_failures_become_exceptions(device, stream):
     device.trim()
     mf.sim.inject(device, "allocation", count=100)

@@ -1,0 +1,173 @@
+"""Imports: making them, finding them, and binding their tensors to other homes.
+
+An array, an export or a mapping keeps memory alive by a handle, so a handle's storage must never change. A binding
+therefore makes a new handle, and the tensors that follow it take theirs from that.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import weakref
+from collections.abc import Iterator
+from typing import NamedTuple, Self
+
+from . import _arguments, _arrays, _copy, _native
+from ._arrays import Array
+from ._context import Context
+from ._elements import Element, in_place_element_of
+from ._errors import ClosedError, ImportRefusedError, InvalidArgumentError, SizeMismatchError, WrongTypeError
+from ._layout import Layout
+from ._queue import Pending, Queue
+from ._records import Refusal, Transfer
+from ._tensor import Tensor
+from ._view import CLOSED
+
+SHARINGS = ("require", "prefer", "never")
+_REFUSALS = ("none", "cannot_share", "empty", "misaligned", "odd_size", "too_large", "overlap")
+
+Policy = tuple[int, int, bool]  # sharing, pin_home and assume_shared
+
+
+class _Uses(Pending):
+    """Of one import, which all the tensors over it share, however they were made."""
+
+
+_uses: weakref.WeakValueDictionary[int, _Uses] = weakref.WeakValueDictionary()
+"""By the address of the allocation. Whoever holds an entry also holds a handle of that."""
+
+
+class _Home:
+    """The import of one array. `views` are the handles that tensors have taken from it."""
+
+    __slots__ = ("handle", "read_only", "uses", "views")
+
+    def __init__(self, handle: _native.Tensor, array: Array) -> None:
+        self.handle = handle
+        self.read_only = not array.flags.writeable
+        self.uses = _uses.setdefault(_native.allocation_of(handle), _Uses())
+        self.views: weakref.WeakKeyDictionary[Tensor, _native.Tensor] = weakref.WeakKeyDictionary()
+
+
+class _Form(NamedTuple):
+    """Where an array's elements lie."""
+
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+
+    @classmethod
+    def of(cls, array: Array) -> _Form:
+        """A stride that leads to no other element is 0."""
+        axes = zip(array.shape, array.strides, strict=True)
+        return cls(array.shape, tuple(stride if length > 1 and array.size else 0 for length, stride in axes))
+
+
+class _Binding:
+    """What a tensor and its views share. Only `home` changes."""
+
+    __slots__ = ("element", "form", "home", "policy")
+
+    def __init__(self, handle: _native.Tensor, array: Array, element: Element, policy: Policy) -> None:
+        self.home = _Home(handle, array)
+        self.form = _Form.of(array)
+        self.element = element
+        self.policy = policy
+
+
+class ImportedTensor(Tensor):
+    """A `Tensor` that is bound to an array in host memory. `Stream.bind` moves it, with its views, to another."""
+
+    __slots__ = ("_binding", "_only_reads", "_place")
+
+    def __init__(self, binding: _Binding, context: Context, element: Element, place: Layout, only_reads: bool) -> None:
+        self._binding: _Binding | None = binding
+        self._context = context
+        self._element = element
+        self._memory = "device"
+        self._place = place
+        self._only_reads = only_reads
+        self._handle_in(binding.home)  # which checks the layout
+
+    def _handle_in(self, home: _Home) -> _native.Tensor:
+        if (handle := home.views.get(self)) is None:
+            read_only = self._only_reads or home.read_only
+            handle = home.views[self] = _native.view(home.handle, self._element.code, *self._place, read_only)
+        return handle
+
+    def _open_binding(self) -> _Binding:
+        if (binding := self._binding) is None:
+            raise ClosedError("the tensor is closed")
+        return binding
+
+    @property
+    def _handle(self) -> _native.Tensor:  # type: ignore[override]
+        binding = self._binding
+        return CLOSED if binding is None else self._handle_in(binding.home)
+
+    @property
+    def _pending(self) -> Pending:  # type: ignore[override]
+        binding = self._binding
+        return {} if binding is None else binding.home.uses
+
+    def _with(self, layout: Layout, element: Element | None = None, read_only: bool = False) -> Self:
+        only_reads = read_only or self._only_reads
+        return type(self)(self._open_binding(), self._context, element or self._element, layout, only_reads)
+
+    def _let_go(self) -> None:
+        self._binding = None
+
+
+def _tensor(handle: _native.Tensor, context: Context, array: Array, element: Element, policy: Policy) -> Tensor:
+    layout = Layout(*_native.layout_of(handle)[1:])
+    return ImportedTensor(_Binding(handle, array, element, policy), context, element, layout, False)
+
+
+def refusal_of(context: Context, array: Array) -> Refusal | None:
+    address, size = _native.array_span(array)
+    padding = _arrays.import_padding(array, context.info)
+    reason, needed, actual, message = _native.check_import(context.handle, address, size + padding)
+    return Refusal(_REFUSALS[reason], needed, actual, message) if reason else None
+
+
+@contextlib.contextmanager
+def _with_refusal(context: Context, array: Array) -> Iterator[None]:
+    try:
+        yield
+    except ImportRefusedError as error:
+        error.refusal = refusal_of(context, array)
+        raise
+
+
+def import_host(context: Context, array: Array, policy: Policy, skip_upload: bool) -> Tensor:
+    element, padding = in_place_element_of(array.dtype), _arrays.import_padding(array, context.info)
+    with _with_refusal(context, array):
+        handle = _native.import_host(context.handle, array, element.code, padding, policy, skip_upload)
+    return _tensor(handle, context, array, element, policy)
+
+
+def find_import(context: Context, array: Array) -> Tensor | None:
+    element = in_place_element_of(array.dtype)
+    handle = _native.find_import(context.handle, array, element.code)
+    return None if handle is None else _tensor(handle, context, array, element, (SHARINGS.index("prefer"), 0, False))
+
+
+def bind(context: Context, queue: Queue, tensor: Tensor, array: Array) -> Transfer:
+    _arguments.instance("what is bound", tensor, Tensor)
+    if not isinstance(tensor, ImportedTensor):
+        raise InvalidArgumentError(f"{tensor!r} has no home; bind takes a tensor from import_host, or a view of one")
+    binding = tensor._open_binding()
+    if tensor._context is not context:
+        raise InvalidArgumentError(
+            f"the tensor is on {tensor._context.info.name}, and the stream on {context.info.name}"
+        )
+    if array.dtype != binding.element.dtype:
+        raise WrongTypeError(f"the tensor's home is {binding.element.dtype}, and this array {array.dtype}")
+    if (form := _Form.of(array)) != binding.form:
+        raise SizeMismatchError(
+            "the tensor's home has shape {} and strides {}, and this array {} and {}".format(*binding.form, *form)
+        )
+    padding = _arrays.import_padding(array, context.info)
+    with _with_refusal(context, array):
+        handle, moved = _native.bind(queue.handle, array, binding.element.code, padding, binding.policy)
+    binding.home = _Home(handle, array)
+    tensor._note(queue, writes=True)
+    return _copy.transfer_of(moved)
