@@ -51,9 +51,8 @@ class Queue:
         if self.closed:
             return
         try:
-            self.sync()
-        finally:
             _native.detach(self.handle)
+        finally:
             self.handle = _native.Stream()
             self.finished = math.inf
 
