@@ -160,5 +160,5 @@ _BY_STATUS: dict[int, type[Error]] = {
 
 
 def error_for(status: int, message: str) -> Error:
-    """The extension calls this for each failure of the library, whose remedies are worded for C++."""
-    return _BY_STATUS.get(status, Error)(message.replace("Sharing::prefer", 'sharing="prefer"'))
+    """The extension calls this for each failure of the library."""
+    return _BY_STATUS.get(status, Error)(message)
