@@ -74,6 +74,7 @@ mfy_status mfy_buffer_data(mfy_buffer buffer, void** data) {
       fail(Code::invalid_argument, "the buffer, of ", Bytes{slice.size}, ", is ",
            memory == Memory::shared ? "shared" : "device", " memory, not pinned or borrowed; map it or copy it");
     }
+    if (slice.allocation) slice.allocation->check_not_revoked();
     required(data, "the address to fill in") = slice.allocation ? slice.host() : nullptr;
   });
 }

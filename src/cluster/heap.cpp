@@ -73,8 +73,11 @@ void Heap::check_unused(const Entry& entry, int callers_handles) {
 }
 
 Ref<Allocation> Heap::attach(HeapBlock block, Size bytes) {
-  if (memory() == Memory::device) return adopt_memory(team_.device(), block.address, bytes, false, {});
-  return pin(team_.device(), host_range(block.address, bytes), {});
+  Ref<Allocation> made = memory() == Memory::device ? adopt_memory(team_.device(), block.address, bytes, false, {})
+                                                    : pin(team_.device(), host_range(block.address, bytes), {});
+  dynamic_cast<Attached&>(*made).check_lender = team_.heap_check();
+  made->revocable = true;
+  return made;
 }
 
 Heap::Entry Heap::add(Call call, Size bytes, Size scratch, Ref<Allocation> host_side) {

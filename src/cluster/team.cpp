@@ -136,6 +136,14 @@ void Team::check() {
   check_locked();
 }
 
+std::function<void()> Team::heap_check() const {
+  return [engine = engine_] {
+    if (engine->is_running()) return;
+    fail(Code::misuse, "the buffer is symmetric memory of ", engine->facts.name,
+         ", which has been finalised and has freed it; close a team before its engine ends");
+  };
+}
+
 void Team::check_locked() {
   if (closed_) fail(Code::misuse, "the team has been closed");
   if (!engine_->is_running()) refuse_finalised(facts());

@@ -31,6 +31,9 @@ class Team : public Counted<Team> {
   /// Fails if the team is closed or broken, or its engine has been finalised.
   void check();
 
+  /// A check that fails once the engine has been finalised. It takes no lock, and may outlive the team.
+  std::function<void()> heap_check() const;
+
   /// Starts all or none. Messages advance side by side.
   void start_messages(std::initializer_list<std::shared_ptr<TeamOperation>> messages);
   /// Collectives advance one after another, so that the engine sees them in one order on all ranks.
@@ -70,7 +73,7 @@ class Team : public Counted<Team> {
   void check_balance(Size own_unfinished);
 
   const Ref<Device> device_;
-  const std::unique_ptr<Engine> engine_;
+  const std::shared_ptr<Engine> engine_;
   Heap heap_;
 
   std::mutex mutex_;  // guards the engine and all below

@@ -25,6 +25,7 @@ void Allocation::refuse_access(bool writes) const {
 }
 
 void Allocation::begin_mapping(bool writes) {
+  check_not_revoked();
   std::int32_t state = mappings_.load();
   do {
     if (state < 0 || (writes && (state > 0 || read_only))) refuse_access(writes);

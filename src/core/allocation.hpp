@@ -26,9 +26,16 @@ class Allocation {
 
   /// Fails if a command may not read the memory now, or write it.
   void check_access(bool writes) const {
+    check_not_revoked();
     const std::int32_t state = mappings_.load(std::memory_order_acquire);
     if (state < 0 || (writes && (state > 0 || read_only))) [[unlikely]] {
       refuse_access(writes);
+    }
+  }
+  /// Fails if whoever lent the memory has taken it back.
+  void check_not_revoked() const {
+    if (revocable) [[unlikely]] {
+      ask_lender();
     }
   }
   bool is_mapped() const { return mappings_.load(std::memory_order_acquire) != 0; }
@@ -57,6 +64,7 @@ class Allocation {
   bool has_seams = false;  // pinned as several registrations
   bool zero_copy = false;  // an import that is shared with its home
   bool inherits = false;   // a block that was reused under queued work
+  bool revocable = false;  // its lender may free it while it has references
 
   SpinLock lock;                   // guards `uses` while there are references
   std::atomic<bool> noted{false};  // a label, the checker or the trace has to hear of its end
@@ -69,6 +77,7 @@ class Allocation {
   virtual void drop() noexcept = 0;
   /// A shorter way for what seems to be the last reference. Returns false, with nothing changed, if it cannot be taken.
   virtual bool drop_sole() noexcept { return false; }
+  virtual void ask_lender() const {}
   [[noreturn]] void refuse_access(bool writes) const;
 
   std::atomic<std::int32_t> mappings_{0};  // the number of read mappings, or -1 for a write mapping

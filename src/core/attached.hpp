@@ -1,6 +1,8 @@
 // An allocation that is the user's own memory: borrowed, pinned, imported or adopted.
 #pragma once
 
+#include <functional>
+
 #include "base/range_index.hpp"
 #include "core/pin_registry.hpp"
 
@@ -27,6 +29,7 @@ class Attached final : public Allocation {
 
   // Destroyed from the last to the first: the owners are told when the driver has let go.
   std::vector<std::shared_ptr<void>> owners;
+  std::function<void()> check_lender;  // if it is revocable: fails once the memory is gone
   Registrations pins;
   std::unique_ptr<Storage> storage;
   Ref<Allocation> twin;
@@ -36,6 +39,7 @@ class Attached final : public Allocation {
 
  private:
   void drop() noexcept override;
+  void ask_lender() const override { check_lender(); }
 };
 
 /// A device's live imports by their homes, or its adopted memory by device address.

@@ -235,6 +235,20 @@ TEST(SimRanks, TheCheckerSeesASendOfWhatAnotherStreamStillWrites) {
   EXPECT_FAILS(misuse, self.team.start_send(self.stream, buffer, 0), "send");
 }
 
+TEST(Engines, SymmetricMemoryIsRefusedOnceItsEngineIsFinalised) {
+  ThreadWorld world({.size = 1});
+  const mf::Stream stream = mf::Device::open().stream();
+  const mf::Buffer<Byte> symmetric = mf::Team::on(world.engine(0), stream.device()).allocate<Byte>(kib);
+  const mf::Buffer<Byte> ordinary = stream.allocate<Byte>(kib);
+  world.is_running = false;
+  EXPECT_FAILS(misuse, stream.fill(symmetric, 1), "threads", "finalised");
+  EXPECT_FAILS(misuse, stream.copy(symmetric, ordinary), "finalised");
+  EXPECT_FAILS(misuse, download(stream, symmetric.first(1)), "finalised");
+  EXPECT_FAILS(misuse, stream.map_read(symmetric), "finalised");
+  EXPECT_FAILS(misuse, symmetric.span(), "finalised");
+  EXPECT_EQ(world.owners_released, 0) << "the Buffer still asks the engine, though its team has gone";
+}
+
 TEST(SimRanks, AFinalisedEngineIsNeverCalled) {
   ThreadWorld world({.size = 1});
   const Rank self(mf::Team::on(world.engine(0), mf::Device::open("sim")));

@@ -172,6 +172,7 @@ class Lifetime : public testing::Environment {
     MPI_Finalize();
     EXPECT_FAILS(misuse, self.team.allocate<int>(1), "MPI", "finalised");
     EXPECT_FAILS(misuse, self.team.free(symmetric), "finalised");
+    EXPECT_FAILS(misuse, self.stream.fill(symmetric, 1), "symmetric memory of MPI");
     EXPECT_FAILS(misuse, scratch.device<int>(), "finalised");
     EXPECT_FAILS(misuse, self.team.send(self.stream, self.device.allocate<int>(1), 0), "finalised");
     EXPECT_FAILS(misuse, self.team.close(), "finalised");
