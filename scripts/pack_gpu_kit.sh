@@ -8,18 +8,19 @@ if grep -q 'this build leaves CUDA out' <("$build/bin/memferry" info 2>&1); then
   echo "This build has no CUDA back end, so the kit can test OpenCL only. Install the CUDA toolkit to add it." >&2
 fi
 
-rm -rf "$kit"
+rm -rf "$kit" "$kit.tar.gz"
 mkdir -p "$kit/bin" "$kit/lib" "$kit/spare"
 for program in memferry conformance_tests file_tests memferry_benchmarks example_cuda_runtime; do
   if [[ -e $build/bin/$program ]]; then strip -o "$kit/bin/$program" "$build/bin/$program"; fi
 done
 strip -o "$kit/lib/libmemferry.so.0" "$build/lib/libmemferry.so.0"
+"${CC:-cc}" -shared -fPIC -o "$kit/lib/libkeep_context.so" "$(dirname "$0")/../tests/cuda/preload/keep_context.c" -ldl
 # The script uses one of these only where the machine lacks its own, which may be newer.
 ldd "$build/bin/memferry_benchmarks" | awk '$1 !~ /^lib(c|m|dl|rt|pthread|memferry)\.so/ && $3 ~ /^\// { print $3 }' |
   xargs -r cp -L -t "$kit/spare"
 cp "$(dirname "$0")/run_gpu_kit.sh" "$kit/run"
 
-tar -C "$build" -czf "$kit.tar.gz" memferry-gpu-kit
 size=$(du -sm "$kit" | cut -f1)
 ((size < 50)) || { echo "The kit has grown to $size MiB, and must stay under 50." >&2 && exit 1; }
+tar -C "$build" -czf "$kit.tar.gz" memferry-gpu-kit
 echo "$kit.tar.gz holds $size MiB. On the GPU machine: tar xf memferry-gpu-kit.tar.gz && memferry-gpu-kit/run"

@@ -6,20 +6,40 @@ kit=$(cd "$(dirname "$0")" && pwd)
 export MEMFERRY_DEVICE=${1:-cuda}
 report=${2:-memferry-report.txt}
 
-export LD_LIBRARY_PATH=$kit/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+# Leaves time to stop the last step.
+deadline=470
+
+# The kit's own folder may be read-only.
+spares=$(mktemp -d) || exit
+trap 'rm -r "$spares"' EXIT
+export LD_LIBRARY_PATH=$kit/lib:$spares${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
 while read -r name; do
-  if [[ -e $kit/spare/$name ]]; then cp "$kit/spare/$name" "$kit/lib"; fi
+  if [[ -e $kit/spare/$name ]]; then ln -s "$kit/spare/$name" "$spares"; fi
 done < <(ldd "$kit"/bin/* 2>&1 | grep 'not found' | grep -o 'lib[^ /]*\.so\.[0-9]*' | sort -u)
 
 failed=()
 # step SECONDS TITLE COMMAND...
 step() {
   printf '\n===== %s =====\n' "$2"
-  timeout --kill-after=3 "$1" "${@:3}"
-  local status=$?
-  if ((status == 124 || status == 137)); then echo "Stopped after $1 seconds."; fi
-  # 77: the program found no GPU to run on.
-  ((status == 0 || status == 77)) || failed+=("$2")
+  local start=$SECONDS limit=$(($1 < deadline - SECONDS ? $1 : deadline - SECONDS)) status=124
+  if ((limit > 0)); then
+    timeout --kill-after=3 "$limit" "${@:3}"
+    status=$?
+  fi
+  if ((status == 124 || status == 137)); then
+    failed+=("$2, which was stopped after $((SECONDS - start)) seconds")
+  elif ((status != 0)); then
+    failed+=("$2, with exit status $status")
+  fi
+  echo "($2 took $((SECONDS - start)) seconds)"
+}
+
+# tests SECONDS TITLE PROGRAM FILTER
+tests() {
+  local preload=()
+  if [[ $MEMFERRY_DEVICE == cuda* ]]; then preload=("LD_PRELOAD=libkeep_context.so${LD_PRELOAD:+:$LD_PRELOAD}"); fi
+  # Each test is named as it starts, so that the report shows where a crash or a hang was.
+  step "$1" "$2" env "${preload[@]}" "$kit/bin/$3" --gtest_filter="$4"
 }
 
 all_steps() {
@@ -30,16 +50,17 @@ all_steps() {
   if command -v nvidia-smi >/dev/null; then
     timeout 5 nvidia-smi --format=csv --query-gpu=name,driver_version,pcie.link.gen.max,pcie.link.width.max
   fi
-  step 15 info "$kit/bin/memferry" info
-  step 50 check "$kit/bin/memferry" check
-  step 150 conformance "$kit/bin/conformance_tests" --gtest_brief=1
-  step 15 files "$kit/bin/file_tests" --gtest_brief=1 --gtest_filter='Ranges*:Loading*:Saving*'
+  step 30 info "$kit/bin/memferry" info
+  step 60 check "$kit/bin/memferry" check
+  tests 120 conformance conformance_tests '-*Huge*'
+  tests 30 files file_tests 'Ranges*:Loading*:Saving*'
   if [[ $MEMFERRY_DEVICE == cuda* && -e $kit/bin/example_cuda_runtime ]]; then
-    step 10 "beside the CUDA runtime" "$kit/bin/example_cuda_runtime"
+    step 20 "beside the CUDA runtime" "$kit/bin/example_cuda_runtime"
   fi
-  step 100 bench "$kit/bin/memferry" bench --no-cold
-  step 40 tune "$kit/bin/memferry" bench --tune --samples 3
-  step 85 benchmarks "$kit/bin/memferry_benchmarks" pinned batch strided import pool
+  step 120 bench "$kit/bin/memferry" bench --no-cold
+  step 120 benchmarks "$kit/bin/memferry_benchmarks" batch strided import pinned pool
+  tests 90 "huge sizes" conformance_tests '*Huge*'
+  step 90 tune "$kit/bin/memferry" bench --tune --samples 3
 
   printf '\n===== summary =====\n'
   ((${#failed[@]} > 0)) || { echo "Every step passed." && return 0; }

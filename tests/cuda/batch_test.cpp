@@ -22,6 +22,15 @@ TEST_F(CudaBatches, LargePinnedPiecesTakeTheBatchCallWhereItIsSafe) {
   EXPECT_TRUE(same_bytes(download(stream, buffer.first(4 * page)), std::span(data).last(4 * page)));
 }
 
+TEST_F(CudaBatches, AListTooLongForTheBatchCallGoesAsPlainCopies) {
+  std::vector<mf::Piece> reversal(16385);
+  for (std::size_t i = 0; i < reversal.size(); ++i) reversal[i] = {i, reversal.size() - 1 - i, 1};
+  const auto buffer = device.allocate<Byte>(reversal.size());
+  stream.copy_pieces(device.pin(data), buffer, reversal, {mf::Route::driver});
+  EXPECT_EQ(cuda_double_calls("cuMemcpyBatchAsync"), 0U);
+  EXPECT_TRUE(same_bytes(download(stream, buffer), Bytes(data.rend() - std::ssize(reversal), data.rend())));
+}
+
 TEST_F(CudaBatches, PitchedRowsTakeOneCallUnlessTheyCrossRegistrations) {
   const auto layout = mf::Layout::pitched(mf::dtype::uint8, {8, 1000}, page);
   const mf::Tensor target = device.allocate(mf::Layout::dense(mf::dtype::uint8, layout.shape()));

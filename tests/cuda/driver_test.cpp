@@ -1,6 +1,7 @@
 // How the back end treats the driver and the application's use of it.
 #include <cuda.h>
 
+#include <future>
 #include <thread>
 
 #include "cuda_double/control.hpp"
@@ -77,7 +78,7 @@ TEST_F(CudaDriver, RoutesFollowTheKindOfHostMemory) {
   Bytes plain(4 * mib);
   EXPECT_EQ(stream.copy(plain, buffer).route, mf::Route::staged);
   EXPECT_EQ(stream.copy(buffer, plain).route, mf::Route::staged);
-  EXPECT_EQ(stream.copy(buffer.first(8), std::span(plain).first(8)).route, mf::Route::driver);
+  EXPECT_EQ(stream.copy(buffer.first(8), std::span(plain).first(8)).route, mf::Route::staged);
   EXPECT_EQ(stream.copy(pinned.span(), buffer).route, mf::Route::driver);
 
   const auto calls = cuda_double_calls(nullptr);
@@ -85,6 +86,47 @@ TEST_F(CudaDriver, RoutesFollowTheKindOfHostMemory) {
   EXPECT_EQ(stream.copy(pinned, buffer).route, mf::Route::driver);
   cuda_double_hold_all_streams(false);
   EXPECT_LE(cuda_double_calls(nullptr) - calls, 6U) << "the copy, and entering and leaving the context";
+}
+
+TEST_F(CudaDriver, ASmallDownloadThatWaitsForItsStreamHoldsUpNoOtherThread) {
+  const auto stream = mf::Device::open().stream();
+  const auto word = stream.allocate<int>(1);
+  cuda_double_hold_all_streams(true);
+  stream.fill(word, 7);
+  const std::jthread reader([&] { EXPECT_EQ(download(stream, word)[0], 7); });
+  while (cuda_double_blocked_threads() == 0) std::this_thread::yield();
+  const auto recorded = std::async(std::launch::async, [&] { static_cast<void>(stream.record()); });
+  EXPECT_EQ(recorded.wait_for(std::chrono::seconds(20)), std::future_status::ready);
+  cuda_double_hold_all_streams(false);
+}
+
+// The double runs the functions inside the call that waits for them, so a lock that both take would hang the test.
+TEST_F(CudaDriver, FreesThatWaitForHostFunctionsHoldNoLockThatThoseTake) {
+  cuda_double_set_frees_wait(true);
+  const auto device = mf::Device::open();
+  const auto stream = device.stream();
+  Bytes host(page);
+  int runs = 0;
+  const auto expect_a_wait_in = [&](const auto& giving_back) {
+    const int before = runs;
+    stream.call([&, dropped = device.allocate<int>(1)]() mutable {
+      dropped = {};
+      static_cast<void>(device.stats());
+      static_cast<void>(device.find_import(host));
+      ++runs;
+    });
+    giving_back();
+    EXPECT_EQ(runs, before + 1);
+    stream.sync();
+  };
+  for (const mf::Memory memory : {mf::Memory::device, mf::Memory::pinned, mf::Memory::shared}) {
+    static_cast<void>(device.allocate<Byte>(20 * mib, memory));
+    expect_a_wait_in([&] { device.trim(); });
+  }
+  static_cast<void>(download(stream, device.allocate<int>(1)));  // leaves a staging slot
+  expect_a_wait_in([&] { device.set_limits({.staging_bytes = 0}); });
+  expect_a_wait_in([&] { static_cast<void>(device.pin(host)); });
+  expect_a_wait_in([&] { static_cast<void>(device.import_host(host)); });
 }
 
 TEST_F(CudaDriver, PeersCopyDirectlyAndOthersThroughTheRing) {

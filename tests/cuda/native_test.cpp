@@ -143,6 +143,14 @@ TEST_F(NativeCuda, RefusesWhatItCannotAdopt) {
   EXPECT_NO_THROW(per_thread.sync());
 }
 
+TEST_F(NativeCuda, AdoptsMemoryOfNoContextButNotOfAnotherOnTheSameDevice) {
+  cuda_double_set_owner(own_memory, CudaDoubleOwner::no_context);
+  stream.fill(mf::cuda::adopt_buffer(device, own_words(), n), 3);
+  EXPECT_EQ(download(stream, mf::cuda::adopt_buffer(device, own_words(), n)), Words(n, 3));
+  cuda_double_set_owner(own_memory, CudaDoubleOwner::other_context);
+  EXPECT_FAILS(invalid_argument, mf::cuda::adopt_buffer(device, own_words(), n), "another context", "cuda:0");
+}
+
 TEST_F(NativeCuda, IsUsableFromC) { EXPECT_STREQ(round_trip_from_c(device.c_handle(), own_stream, own_memory), ""); }
 
 TEST_F(NativeCuda, AKernelIsLoadedOnceForEachDevice) {

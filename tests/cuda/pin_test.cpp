@@ -168,6 +168,27 @@ TEST_F(PinsOnCuda, OfReadOnlyMemorySayWhyADeviceCannotRegisterIt) {
   }
 }
 
+TEST_F(PinsOnCuda, OfAFileThatTheSystemWillNotPinWorkUnlockedAndSayWhy) {
+  const MappedPages mapping(3 * mib);
+  std::string name = testing::TempDir() + "pinned-XXXXXX";
+  const int file = mkstemp(name.data());
+  ASSERT_EQ(ftruncate(file, 3 * mib), 0);
+  ASSERT_EQ(mmap(mapping.data(), 3 * mib, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file, 0), mapping.data());
+  close(file);
+  unlink(name.c_str());
+  EXPECT_FAILS(unsupported, device.pin(mapping.span(), {.require_locked = true}), "shared or read-only mapping");
+  const auto pin = device.pin(mapping.span());
+  EXPECT_FALSE(pin.locked());
+  expect_round_trip(pin);
+}
+
+TEST_F(PinsOnCuda, WorkUnlockedWhereTheOperatingSystemRefusesTheDriver) {
+  cuda_double_fail("cuMemHostRegister", CUDA_ERROR_OPERATING_SYSTEM, 0, cuda_double_forever);
+  const auto pin = device.pin(pages.span());
+  EXPECT_NE(device.find_pinned(p)->why_unlocked.find("operating system"), std::string_view::npos);
+  expect_round_trip(pin);
+}
+
 TEST_F(PinsOnCuda, WorkUnlockedOnADriverWithoutRegistration) {
   reopen_with(CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED, 0);
   EXPECT_FAILS(unsupported, device.pin(pages.span(), {.require_locked = true}), "cannot register");

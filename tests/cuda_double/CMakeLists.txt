@@ -27,5 +27,5 @@ add_test(NAME cuda_double_tests COMMAND cuda_double_tests)
 # The tests start from the default settings, whatever mode the rest of the suite runs in. An empty value is a default.
 set(cuda_double_defaults
   CUDA_DOUBLE_VERSION= CUDA_DOUBLE_DEVICES= CUDA_DOUBLE_INIT_ERROR= CUDA_DOUBLE_ATTRIBUTES= CUDA_DOUBLE_PAGEABLE=
-  CUDA_DOUBLE_LEAKS=fail)
+  CUDA_DOUBLE_FREES= CUDA_DOUBLE_LEAKS=fail)
 set_tests_properties(cuda_double_tests PROPERTIES ENVIRONMENT "${cuda_double_defaults}" TIMEOUT 120)

@@ -127,6 +127,7 @@ std::size_t remove_blocks_of(const Context& context) {
 bool is_reachable(const Context& context, const View& view) {
   const Block& block = *view.block;
   if (block.kind == BlockKind::managed) return true;
+  if (block.real_owner == CudaDoubleOwner::other_context) return false;
   if (block.kind == BlockKind::device) return block.owner.get() == &context || context.peers.contains(block.owner->id);
   if (!block.mapped || !is_pinned_for(context, block)) return false;
   if (attribute_of(context.device, CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY) == 0) return false;

@@ -13,6 +13,8 @@ namespace {
 
 // The driver may refuse a copy within a device whose pitches are not those of cuMemAllocPitch, so the double does.
 constexpr std::size_t allocated_pitch = 512;
+// Driver 580 has been reported to crash on a batch of 51,828 entries. Where that begins is not known.
+constexpr std::size_t longest_safe_batch = 16384;
 
 struct Extent {
   std::size_t width, height, depth;
@@ -91,6 +93,7 @@ void copy_batch(const CUdeviceptr* to, const CUdeviceptr* from, const size_t* si
     require(starts[i] < count && (i == 0 || starts[i] > starts[i - 1]));
   }
   Context& context = *stream->context;
+  if (count > longest_safe_batch) return fault(context, CUDA_ERROR_LAUNCH_FAILED, "a batch was too long");
   const bool has_one_address =
       attribute_of(context.device, CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM) != 0;
   Command command;

@@ -91,6 +91,14 @@ std::shared_ptr<Context> healthy_context() {
   return context;
 }
 
+void synchronize_implicitly() {
+  const auto context = driver().settings.frees_wait ? current_context_or_null() : nullptr;
+  if (!context) return;
+  std::vector<Mark> marks;
+  for (const auto& stream : context->streams) marks.push_back(end_of(stream));
+  wait_for(marks);
+}
+
 std::vector<Command> destroy_context(Device& device) {
   const std::shared_ptr<Context> context = std::move(device.primary);
   device.retains = 0;

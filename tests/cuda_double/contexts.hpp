@@ -20,6 +20,9 @@ std::shared_ptr<Context> current_context();
 /// Also refuses with the context's sticky error.
 std::shared_ptr<Context> healthy_context();
 
+/// What a real driver does before it takes memory or code away, if the settings ask for that. Gives up the mutex.
+void synchronize_implicitly();
+
 /// Destroys a device's context with all that it owns. Returns the stream callbacks that had yet to run.
 std::vector<Command> destroy_context(Device& device);
 

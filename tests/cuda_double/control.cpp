@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <utility>
 
+#include "address_space.hpp"
 #include "call.hpp"
 #include "contexts.hpp"
 #include "entry_points.hpp"
@@ -132,6 +133,18 @@ void cuda_double_set_pageable(CudaDoublePageable mode) {
 
 void cuda_double_set_ranges(CudaDoubleRanges mode) {
   change([&](Driver& state) { state.settings.ranges = mode; });
+}
+
+void cuda_double_set_frees_wait(bool wait) {
+  change([&](Driver& state) { state.settings.frees_wait = wait; });
+}
+
+void cuda_double_set_owner(std::uint64_t address, CudaDoubleOwner owner) {
+  change([&](Driver&) {
+    const auto block = view_at(address).block;
+    if (!block || block->kind != BlockKind::device) abort_with("only a device allocation can be given another owner");
+    block->real_owner = owner;
+  });
 }
 
 void cuda_double_fail(const char* function, int error, std::uint64_t skip, std::uint64_t calls) {

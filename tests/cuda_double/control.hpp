@@ -10,6 +10,7 @@
 //   CUDA_DOUBLE_INIT_ERROR   the code that cuInit returns
 //   CUDA_DOUBLE_ATTRIBUTES   attributes of all devices, such as "91=0,113=0"
 //   CUDA_DOUBLE_PAGEABLE     "early" (the default) or "late"
+//   CUDA_DOUBLE_FREES        "return" (the default) or "wait"
 //   CUDA_DOUBLE_LEAKS        "fail": a leak or a violation makes the process exit with a non-zero status
 #pragma once
 
@@ -33,6 +34,12 @@ enum class CudaDoublePageable : int {
 enum class CudaDoubleRanges : int {
   exact,         ///< Only shared bytes conflict, and range queries are byte-exact. The default.
   page_rounded,  ///< New registrations cover whole pages: for conflicts, range queries and the edges of copies.
+};
+
+/// Whose a device allocation is, if not the primary context's.
+enum class CudaDoubleOwner : int {
+  no_context,     ///< As memory from a pool or from cuMemCreate. The primary context reaches it.
+  other_context,  ///< As memory from a context that cuCtxCreate made. The primary context's kernels fault on it.
 };
 
 enum class CudaDoubleAccess : int { read, write };
@@ -85,6 +92,11 @@ void cuda_double_allow_peers(bool allowed);
 void cuda_double_set_max_registration(std::size_t bytes);
 void cuda_double_set_pageable(CudaDoublePageable mode);
 void cuda_double_set_ranges(CudaDoubleRanges mode);
+/// Whether freeing, unregistering, and loading or unloading a module first wait for all of the current context's work.
+/// By default they do not.
+void cuda_double_set_frees_wait(bool wait);
+/// `address` lies in a device allocation, which cuMemFree still frees.
+void cuda_double_set_owner(std::uint64_t address, CudaDoubleOwner owner);
 
 /// Lets `skip` further calls of a function through, then makes `calls` calls return `error` with no other effect.
 /// `function` is a base name such as "cuMemAlloc". It replaces that function's earlier rule; 0 calls removes it.

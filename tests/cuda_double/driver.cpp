@@ -73,6 +73,7 @@ Environment read_environment() {
   environment.version = number_variable("CUDA_DOUBLE_VERSION", environment.version);
   environment.init_error = static_cast<CUresult>(number_variable("CUDA_DOUBLE_INIT_ERROR", 0));
   environment.fail_on_leaks = chooses("CUDA_DOUBLE_LEAKS", "fail", "report");
+  environment.frees_wait = chooses("CUDA_DOUBLE_FREES", "wait", "return");
   if (chooses("CUDA_DOUBLE_PAGEABLE", "late", "early")) environment.pageable = CudaDoublePageable::late;
 
   const char* const name = "CUDA_DOUBLE_ATTRIBUTES";
@@ -137,6 +138,7 @@ ThreadState& this_thread() {
 void restore_defaults(Driver& state) {
   state.settings = Settings{};
   state.settings.pageable = state.environment.pageable;
+  state.settings.frees_wait = state.environment.frees_wait;
   state.tallies.clear();
   state.any_function = {};
   int bus = 0;

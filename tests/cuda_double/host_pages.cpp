@@ -1,5 +1,6 @@
 #include "host_pages.hpp"
 
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -65,6 +66,18 @@ Protection protection_from_memory_map(std::uintptr_t begin, std::uintptr_t end) 
   return begin < end ? Protection::none : weakest;
 }
 
+/// Far cheaper than reading the memory map.
+bool is_private_and_resident(std::uintptr_t address) {
+  const int file = open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
+  if (file < 0) return false;
+  std::uint64_t entry = 0;
+  const bool known = pread(file, &entry, sizeof entry, static_cast<off_t>(address / page_size() * sizeof entry)) > 0;
+  close(file);
+  constexpr std::uint64_t resident = std::uint64_t{1} << 63;
+  constexpr std::uint64_t file_or_shared = std::uint64_t{1} << 61;
+  return known && (entry & (resident | file_or_shared)) == resident;
+}
+
 }  // namespace
 
 std::size_t page_size() { return static_cast<std::size_t>(sysconf(_SC_PAGESIZE)); }
@@ -108,6 +121,25 @@ Protection protection_of(std::uintptr_t begin, std::size_t size) {
   }
 #endif
   return protection_from_memory_map(begin, begin + size);
+}
+
+bool is_shared_with_a_file(std::uintptr_t begin) {
+  if (is_private_and_resident(begin)) return false;
+  std::FILE* map = std::fopen("/proc/self/maps", "re");
+  if (map == nullptr) return false;
+  bool found = false;
+  char line[512] = {};
+  while (std::fgets(line, sizeof line, map) != nullptr) {
+    std::uintptr_t low = 0;
+    std::uintptr_t high = 0;
+    char rights[5] = {};
+    if (std::sscanf(line, "%" SCNxPTR "-%" SCNxPTR " %4s", &low, &high, rights) != 3 || high <= begin) continue;
+    found = low <= begin && rights[3] == 's' && !std::strstr(line, " /dev/") && !std::strstr(line, " /memfd:") &&
+            !std::strstr(line, " /SYSV");
+    break;
+  }
+  std::fclose(map);
+  return found;
 }
 
 bool is_mapped(const void* begin, std::size_t size) {

@@ -37,6 +37,9 @@ enum class Protection { none, read, read_write };
 
 /// The weakest protection among the range's pages; `none` if one is unmapped.
 Protection protection_of(std::uintptr_t begin, std::size_t size);
+/// Whether the first page is a shared mapping of a named file, other than shared memory. Linux 6.5 and later refuse to
+/// pin such pages for writing.
+bool is_shared_with_a_file(std::uintptr_t begin);
 bool is_mapped(const void* begin, std::size_t size);
 
 }  // namespace cuda_double

@@ -1,4 +1,4 @@
-// Allocating, registering and describing memory. No function here waits for queued work.
+// Allocating, registering and describing memory. By default no function here waits for queued work.
 #include <cstring>
 
 #include "address_space.hpp"
@@ -49,6 +49,7 @@ std::uintptr_t allocate(BlockKind kind, std::shared_ptr<Context> owner, std::siz
 void release(std::uintptr_t address, BlockKind kind, BlockKind other_kind) {
   context_for_allocation();
   if (address == 0) return;
+  synchronize_implicitly();
   const auto block = view_at(address).block;
   require(block && block->base == address && (block->kind == kind || block->kind == other_kind));
   require_success(block->owner->fault);
@@ -84,6 +85,7 @@ void register_range(std::uintptr_t address, std::size_t size, unsigned flags) {
   require(protection == Protection::read_write || read_only ||
           has(CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES));
   require(size <= driver().settings.max_registration);
+  require(read_only || !is_shared_with_a_file(address));
 
   auto block = std::make_shared<Block>();
   block->kind = BlockKind::registered;
@@ -122,8 +124,11 @@ bool describe(void* output, CUpointer_attribute attribute, const View& view, std
   const Block* block = view.block.get();
   const bool known = block != nullptr;
   switch (attribute) {
-    case CU_POINTER_ATTRIBUTE_CONTEXT:
-      return put(output, known ? reinterpret_cast<std::uintptr_t>(handle_of(*block->owner)) : 0);
+    case CU_POINTER_ATTRIBUTE_CONTEXT: {
+      if (!known || block->real_owner == CudaDoubleOwner::no_context) return put(output, std::uintptr_t{0});
+      // No context has an odd handle, so the other one cannot be made current.
+      return put(output, reinterpret_cast<std::uintptr_t>(handle_of(*block->owner)) + (block->real_owner ? 1 : 0));
+    }
     case CU_POINTER_ATTRIBUTE_MEMORY_TYPE: {
       if (!known) return put(output, 0U);
       const bool on_device = block->kind == BlockKind::device || block->kind == BlockKind::managed;
@@ -215,6 +220,7 @@ CUresult cuMemHostRegister(void* pointer, size_t size, unsigned flags) {
 CUresult cuMemHostUnregister(void* pointer) {
   return serve("cuMemHostUnregister", [&] {
     refuse_if_unsafe();
+    synchronize_implicitly();
     const auto address = reinterpret_cast<std::uintptr_t>(pointer);
     const auto block = view_at(address).block;
     require(block != nullptr, CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED);

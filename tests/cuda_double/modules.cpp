@@ -113,15 +113,22 @@ std::size_t remove_modules_of(const Context& context) {
 using namespace cuda_double;
 
 CUresult cuModuleLoadData(CUmodule* handle, const void* image) {
-  return serve("cuModuleLoadData", [&] { load(handle, image, {}); });
+  return serve("cuModuleLoadData", [&] {
+    synchronize_implicitly();
+    load(handle, image, {});
+  });
 }
 
 CUresult cuModuleLoadDataEx(CUmodule* handle, const void* image, unsigned count, CUjit_option* names, void** values) {
-  return serve("cuModuleLoadDataEx", [&] { load(handle, image, {count, names, values}); });
+  return serve("cuModuleLoadDataEx", [&] {
+    synchronize_implicitly();
+    load(handle, image, {count, names, values});
+  });
 }
 
 CUresult cuModuleUnload(CUmodule handle) {
   return serve("cuModuleUnload", [&] {
+    synchronize_implicitly();
     const auto module = current_module(handle);
     refuse_if_unsafe();
     module->loaded = false;

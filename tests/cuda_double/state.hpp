@@ -11,6 +11,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <set>
 #include <string>
 #include <string_view>
@@ -58,6 +59,7 @@ struct Block {
   bool mapped = true;
   bool read_only = false;
   bool alive = true;
+  std::optional<CudaDoubleOwner> real_owner;
 };
 
 /// Bytes that a command touches. Pageable memory has no block.
@@ -115,6 +117,7 @@ struct Settings {
   bool peers_allowed = true;
   bool all_streams_held = false;
   bool shut_down = false;
+  bool frees_wait = false;
   std::size_t max_registration = SIZE_MAX;
   CudaDoublePageable pageable = CudaDoublePageable::early;
   CudaDoubleRanges ranges = CudaDoubleRanges::exact;
@@ -125,6 +128,7 @@ struct Environment {
   CUresult init_error = CUDA_SUCCESS;
   std::map<int, int> attributes;
   CudaDoublePageable pageable = CudaDoublePageable::early;
+  bool frees_wait = false;
   bool fail_on_leaks = false;
 };
 

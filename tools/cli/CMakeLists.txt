@@ -4,14 +4,14 @@ memferry_require(nlohmann_json 3.9 nlohmann-json3-dev json-devel)
 # As objects, so that the tests can link the same command to a faulty library.
 add_library(memferry_cli_objects OBJECT
   bare_copy.cpp bench.cpp bench_copies.cpp bench_fresh.cpp bench_host_memory.cpp bench_ring.cpp bytes.cpp check.cpp
-  check_copies.cpp check_memory.cpp check_order.cpp check_trial.cpp host_memory.cpp info.cpp input.cpp load.cpp
+  check_copies.cpp check_memory.cpp check_order.cpp check_scattered.cpp check_trial.cpp host_memory.cpp info.cpp input.cpp load.cpp
   load_bytes.cpp load_tensors.cpp main.cpp options.cpp plain_driver.cpp plot.cpp progress.cpp report_json.cpp
   report_text.cpp sampling.cpp tune.cpp units.cpp)
 target_link_libraries(memferry_cli_objects
   PUBLIC memferry Threads::Threads ${CMAKE_DL_LIBS}
   PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json memferry_warnings)
 # Nothing in these is timed, and unoptimised they compile several times as fast.
-set_source_files_properties(check.cpp check_copies.cpp check_memory.cpp check_order.cpp info.cpp main.cpp options.cpp
+set_source_files_properties(check.cpp check_copies.cpp check_memory.cpp check_order.cpp check_scattered.cpp info.cpp main.cpp options.cpp
   plot.cpp report_json.cpp report_text.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
 # The plain side of `bench` takes only the drivers' headers, and opens the drivers at run time.

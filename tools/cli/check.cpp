@@ -34,6 +34,7 @@ CheckResult check(const CheckOptions& options, const std::function<void(const Ch
   std::vector<Case> cases;
   add_copy_cases(cases);
   add_memory_cases(cases);
+  add_scattered_cases(cases);
   add_order_cases(cases);
   on_step(result);
   for (const Case& one : cases) {

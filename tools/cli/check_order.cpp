@@ -1,4 +1,6 @@
 // Cases for order: within a stream, between streams, and when memory is reused.
+#include <algorithm>
+
 #include "check_trial.hpp"
 
 namespace cli {
@@ -8,11 +10,13 @@ namespace {
 constexpr std::size_t slow_bytes = 4 * mib + 1;
 constexpr int rounds = 4;
 
-/// Queues work that keeps the stream busy for a while.
+/// Queues work that keeps the stream busy for a while. It crosses the bus, since within its own memory a GPU copies
+/// this much in less time than it takes to queue the copy.
 void keep_busy(const mf::Stream& stream) {
-  const Buffer ballast = stream.allocate<std::byte>(2 * slow_bytes);
-  stream.fill(ballast.first(slow_bytes), std::byte{0});
-  for (int i = 0; i < rounds; ++i) stream.copy(ballast.first(slow_bytes), ballast.last(slow_bytes));
+  const Buffer landing = stream.device().allocate<std::byte>(2 * slow_bytes, mf::Memory::pinned);
+  const Buffer ballast = stream.allocate<std::byte>(landing.size());
+  stream.fill(ballast, std::byte{0});
+  for (int i = 0; i < rounds; ++i) stream.copy(ballast, landing);
 }
 
 void small_copies_behind_queued_work(Trial& trial) {
@@ -44,6 +48,33 @@ void relay_between_streams(Trial& trial) {
   }
   trial.stream.wait(arrived);
   trial.expect({stations.back().buffer, stations.front().expected}, "a relay over two streams");
+}
+
+/// A driver that reads host memory when a copy is queued, and not when its turn comes, fails this.
+void through_host_memory(Trial& trial) {
+  for (const std::size_t size : {std::size_t{9}, mib + 1}) {
+    const auto pinned = std::make_shared<Data>(trial.random(size));
+    for (const Buffer& between : {trial.subject(mf::Memory::pinned, size).buffer, trial.device.pin(*pinned, pinned),
+                                  trial.subject(mf::Memory::borrowed, size).buffer}) {
+      const Subject source = trial.subject(mf::Memory::device, size);
+      const Subject destination = trial.subject(mf::Memory::device, size);
+      keep_busy(trial.stream);
+      trial.stream.copy(source.buffer, between);
+      trial.stream.copy(between, destination.buffer);
+      trial.expect({destination.buffer, source.expected}, "a copy by way of " + name_of(between.memory()) + " memory");
+    }
+  }
+}
+
+void host_function_between_copies(Trial& trial) {
+  Subject subject = trial.subject(mf::Memory::device, 4099);
+  const Buffer landing = trial.subject(mf::Memory::pinned, subject.expected.size()).buffer;
+  keep_busy(trial.stream);
+  trial.stream.copy(subject.buffer, landing);
+  trial.stream.call([landing] { std::ranges::reverse(landing.span()); });
+  trial.stream.copy(landing, subject.buffer);
+  std::ranges::reverse(subject.expected);
+  trial.expect(subject, "a host function between two copies");
 }
 
 void host_waits_for_event(Trial& trial) {
@@ -78,6 +109,8 @@ void reuse_after_drop(Trial& trial) {
 void add_order_cases(std::vector<Case>& cases) {
   cases.push_back({"order/within_a_stream", small_copies_behind_queued_work});
   cases.push_back({"order/between_streams", relay_between_streams});
+  cases.push_back({"order/through_host_memory", through_host_memory});
+  cases.push_back({"order/host_function", host_function_between_copies});
   cases.push_back({"order/host_waits_for_event", host_waits_for_event});
   cases.push_back({"order/reuse_after_drop", reuse_after_drop});
 }

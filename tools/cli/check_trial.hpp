@@ -72,6 +72,7 @@ struct Case {
 
 void add_copy_cases(std::vector<Case>& cases);
 void add_memory_cases(std::vector<Case>& cases);
+void add_scattered_cases(std::vector<Case>& cases);
 void add_order_cases(std::vector<Case>& cases);
 
 inline constexpr std::array all_memories{mf::Memory::device, mf::Memory::pinned, mf::Memory::shared,

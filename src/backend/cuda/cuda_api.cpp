@@ -1,5 +1,7 @@
 #include "backend/cuda/cuda_api.hpp"
 
+#include <algorithm>
+
 #include "base/shared_library.hpp"
 
 namespace mfy::cuda {
@@ -20,10 +22,19 @@ void initialise(PFN_cuInit_v2000 init) {
     case CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE:
       fail(Code::not_found, "libcuda.so.1 does not match NVIDIA's kernel module (CUDA error ", static_cast<int>(result),
            "); reboot after a driver update, or take the compatibility package off the library path");
+    case CUDA_ERROR_SYSTEM_NOT_READY:
+      fail(Code::not_found, "the GPUs are not ready (CUDA error 802); a machine with NVSwitch needs the",
+           " nvidia-fabricmanager service, at the driver's version");
     case CUDA_ERROR_NOT_INITIALIZED:
       fail(Code::not_found, "cuInit failed with CUDA error 3, as it does in a child forked after CUDA started");
     default: fail(Code::not_found, "cuInit failed with CUDA error ", static_cast<int>(result), "; check nvidia-smi");
   }
+}
+
+/// By number, as older headers lack some of the names.
+bool is_sticky(int code) {
+  constexpr std::array codes{226, 700, 702, 710, 714, 715, 716, 717, 718, 719, 721, 810, 911};
+  return std::ranges::find(codes, code) != codes.end();
 }
 
 }  // namespace
@@ -74,9 +85,8 @@ std::string error_text(CUresult result) {
 }
 
 void fail_call(CUresult result, const char* call) {
-  const int code = result;
-  const bool sticky = code == 700 || code == 702 || code == 710 || (code >= 714 && code <= 719);
-  const char* const remedy = sticky ? "; a fault has made the CUDA context unusable, so the process must be restarted"
+  const char* const remedy = is_sticky(result)
+                                 ? "; a fault has made the CUDA context unusable, so the process must be restarted"
                              : result == CUDA_ERROR_DEINITIALIZED ? "; the driver has shut down, as it does at exit"
                                                                   : "";
   fail(result == CUDA_ERROR_OUT_OF_MEMORY ? Code::out_of_memory : Code::driver, call, " failed with ",

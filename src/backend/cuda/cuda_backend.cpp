@@ -12,11 +12,6 @@
 namespace mfy::cuda {
 namespace {
 
-// Not measured on a GPU. A download waits whichever way it goes, and the ring gains once there are pieces to overlap.
-// An upload has no threshold: the driver does not promise to have read pageable memory when its call returns, so its
-// route costs a wait for the device, where the ring returns at once.
-constexpr Size stage_downloads_from = 512 * kib;
-
 int numa_node_of(CUdevice device) {
   std::array<char, 32> bus{};
   if (cu.DeviceGetPCIBusId(bus.data(), bus.size() - 1, device) != CUDA_SUCCESS) return any_numa_node;
@@ -58,8 +53,10 @@ Description describe(Size ordinal) {
   gpu.kernel_form = KernelForm::cuda;
   gpu.has_addresses = gpu.knows_pointers = gpu.runs_host_work = true;
   gpu.max_fill_pattern = 4;
-  gpu.stage_uploads_from = 0;
-  gpu.stage_downloads_from = stage_downloads_from;
+  // Pageable memory is staged at any size. The driver does not promise to have read it when an upload returns, so that
+  // route costs a wait for the device. A download waits for the stream inside the call that queues it, and so holds
+  // locks, ours and the driver's, that other threads need.
+  gpu.stage_uploads_from = gpu.stage_downloads_from = 0;
   return gpu;
 }
 

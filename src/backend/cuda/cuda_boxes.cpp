@@ -5,6 +5,10 @@
 namespace mfy::cuda {
 namespace {
 
+// Driver 580 has been reported to crash on a batch of 50,000 entries, and to hang on many batches in a row. So a longer
+// list than this is not split, but left to plain copies.
+constexpr Size longest_batch = 16 * kib;
+
 CUdeviceptr address_at(CopyEnd end) { return end.place.storage ? cuda::address_at(end.place) : address_of(end.host); }
 
 bool crosses_devices(CopyEnd from, CopyEnd to) {
@@ -52,7 +56,7 @@ bool enqueue_box(CUstream stream, CopyEnd from, CopyEnd to, const Box& box) {
 
 bool enqueue_batch(const Context& context, CUstream stream, CopyEnd from, CopyEnd to, const Pieces& pieces) {
   if ((!cu.MemcpyBatchAsync_12080 && !cu.MemcpyBatchAsync_13000) || !stream || stream == CU_STREAM_LEGACY ||
-      crosses_devices(from, to)) {
+      pieces.size() > longest_batch || crosses_devices(from, to)) {
     return false;
   }
   // A batch has been reported to fault on registered memory whose device address is not its host address.

@@ -5,12 +5,15 @@
 #include <map>
 #include <mutex>
 
+#include "base/address_space.hpp"
 #include "base/process.hpp"
 
 namespace mfy::cuda {
 namespace {
 
 constexpr Size driver_alignment = 256;
+// A refusal to register this little is about the kind of memory, not its size.
+constexpr Size small_registration = mib;
 
 Size padded_for(Size bytes, Size alignment) { return bytes + (alignment > driver_alignment ? alignment : 0); }
 
@@ -79,15 +82,17 @@ struct PointerFacts {
   CUdeviceptr device_address = 0;
   CUdeviceptr start = 0;
   std::size_t size = 0;
+  CUcontext context = nullptr;  // none for memory from a pool or from cuMemCreate
 };
 
 PointerFacts facts_of(Size address) {
   PointerFacts facts;
   std::array asked{CU_POINTER_ATTRIBUTE_MEMORY_TYPE,      CU_POINTER_ATTRIBUTE_IS_MANAGED,
                    CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,   CU_POINTER_ATTRIBUTE_DEVICE_POINTER,
-                   CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, CU_POINTER_ATTRIBUTE_RANGE_SIZE};
-  std::array<void*, asked.size()> answers{&facts.type,           &facts.managed, &facts.ordinal,
-                                          &facts.device_address, &facts.start,   &facts.size};
+                   CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, CU_POINTER_ATTRIBUTE_RANGE_SIZE,
+                   CU_POINTER_ATTRIBUTE_CONTEXT};
+  std::array<void*, asked.size()> answers{&facts.type,  &facts.managed, &facts.ordinal, &facts.device_address,
+                                          &facts.start, &facts.size,    &facts.context};
   const CUresult result = cu.PointerGetAttributes(asked.size(), asked.data(), answers.data(), address);
   return result == CUDA_SUCCESS ? facts : PointerFacts{};
 }
@@ -102,6 +107,17 @@ Size last_pinned(Size inside, Size edge) {
     (is_pinned(middle) ? inside : edge) = middle;
   }
   return inside;
+}
+
+/// Linux does not let a driver pin a writable mapping of most files, or any mapping of some, and the driver gives the
+/// same errors for that as for a range that is too large.
+LockResult refusal_of(Range range, bool read_only, LockResult::Outcome otherwise, const char* why) {
+  if (range.size() > small_registration) return {LockResult::Outcome::failed, 0, why};
+  const auto regions = regions_in(range);
+  if (read_only || (regions && std::ranges::any_of(*regions, &Region::shared))) {
+    return {LockResult::Outcome::declined, 0, "the system does not let CUDA pin this shared or read-only mapping"};
+  }
+  return {otherwise, 0, why};
 }
 
 }  // namespace
@@ -162,6 +178,11 @@ std::unique_ptr<Storage> adopt_pointer(const std::shared_ptr<Context>& context, 
     fail(Code::invalid_argument, shown, " is in the context of cuda:", facts.ordinal,
          ", not of cuda:", context->device());
   }
+  // A green context has a handle of its own, and shares the primary one's memory.
+  if (facts.managed == 0 && facts.context && facts.context != context->get() && facts.device_address != address) {
+    fail(Code::invalid_argument, shown, " is in another context than the primary one of cuda:", context->device(),
+         ", where kernels would fault on it");
+  }
   const Size room = facts.start + facts.size - address;
   if (bytes > room) {
     fail(Code::out_of_range, "cannot adopt ", Bytes{bytes}, " at ", shown, ": its allocation ends after ", Bytes{room});
@@ -201,9 +222,11 @@ LockResult register_host(const Context& context, Range range, bool read_only) {
       return {Outcome::conflict, 0, "it shares a page with another CUDA registration"};
     case CUDA_ERROR_NOT_SUPPORTED:
     case CUDA_ERROR_NOT_PERMITTED: return {Outcome::declined, 0, "the CUDA driver does not register this memory"};
-    case CUDA_ERROR_INVALID_VALUE: return {Outcome::failed, 0, "cuMemHostRegister gave CUDA_ERROR_INVALID_VALUE"};
+    case CUDA_ERROR_INVALID_VALUE:
+      return refusal_of(range, read_only, Outcome::failed, "cuMemHostRegister gave CUDA_ERROR_INVALID_VALUE");
     case CUDA_ERROR_OUT_OF_MEMORY: return {Outcome::failed, 0, "cuMemHostRegister gave CUDA_ERROR_OUT_OF_MEMORY"};
-    case CUDA_ERROR_OPERATING_SYSTEM: return {Outcome::failed, 0, "cuMemHostRegister gave CUDA_ERROR_OPERATING_SYSTEM"};
+    case CUDA_ERROR_OPERATING_SYSTEM:
+      return refusal_of(range, read_only, Outcome::declined, "the operating system does not let CUDA pin this memory");
     default: fail_call(result, "cuMemHostRegister");
   }
 }

@@ -19,7 +19,7 @@ namespace mfy::opencl {
   X(clCreateContext) X(clRetainContext) X(clReleaseContext) X(clGetContextInfo)                                        \
   X(clCreateCommandQueue) X(clRetainCommandQueue) X(clReleaseCommandQueue) X(clGetCommandQueueInfo)                    \
   X(clCreateBuffer) X(clCreateSubBuffer) X(clRetainMemObject) X(clReleaseMemObject) X(clGetMemObjectInfo)              \
-  X(clSetMemObjectDestructorCallback)                                                                                  \
+  X(clSetMemObjectDestructorCallback) X(clEnqueueMigrateMemObjects)                                                    \
   X(clEnqueueWriteBuffer) X(clEnqueueReadBuffer) X(clEnqueueCopyBuffer) X(clEnqueueFillBuffer)                         \
   X(clEnqueueWriteBufferRect) X(clEnqueueReadBufferRect) X(clEnqueueCopyBufferRect)                                    \
   X(clEnqueueMapBuffer) X(clEnqueueUnmapMemObject) X(clEnqueueNativeKernel) X(clEnqueueNDRangeKernel)                  \

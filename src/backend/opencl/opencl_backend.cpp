@@ -72,6 +72,8 @@ class OpenclBackend final : public Backend {
   OpenclBackend(Found found, Owned<cl_context> context)
       : found_(std::move(found)), context_(std::make_shared<Context>(Context{std::move(context), found_.device})) {
     found_.description = with_settings(found_.description);
+    if (found_.traits.unified_memory) return;
+    memory_queue_ = create("clCreateCommandQueue", cl.clCreateCommandQueue, context_->get(), found_.device, 0U);
   }
 
   const Description& description() const override { return found_.description; }
@@ -80,8 +82,8 @@ class OpenclBackend final : public Backend {
     const Traits& traits = found_.traits;
     const Description& device = found_.description;
     if (memory == Memory::pinned) {
-      const bool driver_pins = !traits.unified_memory && bytes + alignment <= device.max_buffer_bytes;
-      auto storage = driver_pins ? allocate_mapped(*context_, bytes, alignment)
+      const bool driver_pins = memory_queue_ && bytes + alignment <= device.max_buffer_bytes;
+      auto storage = driver_pins ? allocate_mapped(*context_, memory_queue_.get(), bytes, alignment)
                                  : allocate_locked_pages(bytes, alignment, device.numa_node);
       storage->address = 0;
       return storage;
@@ -101,7 +103,9 @@ class OpenclBackend final : public Backend {
       fail(Code::unsupported, device.name, " aligns its buffers to ", device.alignment, " bytes, and OpenCL has no way",
            " to ask for ", alignment);
     }
-    return allocate_buffer(*context_, memory == Memory::shared ? CL_MEM_ALLOC_HOST_PTR : 0, bytes);
+    auto storage = allocate_buffer(*context_, memory == Memory::shared ? CL_MEM_ALLOC_HOST_PTR : 0, bytes);
+    if (memory_queue_) make_resident(memory_queue_.get(), *storage);
+    return storage;
   }
 
   // Profiling slows every command, and on a CPU the host's clock times events as well.
@@ -123,6 +127,7 @@ class OpenclBackend final : public Backend {
  private:
   Found found_;
   std::shared_ptr<Context> context_;
+  Owned<cl_command_queue> memory_queue_;  // for allocating, on a device with memory of its own
 };
 
 class OpenclDriver final : public Driver {

@@ -20,11 +20,14 @@ struct BufferStorage : Storage {
   Owned<cl_mem> buffer;
 };
 
+void check_allocation(cl_int status, const char* call) {
+  check(status == CL_OUT_OF_RESOURCES ? CL_MEM_OBJECT_ALLOCATION_FAILURE : status, call);
+}
+
 Owned<cl_mem> create_buffer(const Context& context, cl_mem_flags flags, Size bytes, void* host) {
   cl_int status = CL_SUCCESS;
   Owned<cl_mem> buffer(cl.clCreateBuffer(context.get(), flags, bytes, host, &status));
-  if (status == CL_OUT_OF_RESOURCES) status = CL_MEM_OBJECT_ALLOCATION_FAILURE;
-  check(status, "clCreateBuffer");
+  check_allocation(status, "clCreateBuffer");
   return buffer;
 }
 
@@ -71,6 +74,17 @@ std::unique_ptr<Storage> allocate_buffer(const Context& context, cl_mem_flags fl
   return storage;
 }
 
+void make_resident(cl_command_queue queue, const Storage& storage) {
+  cl_mem buffer = buffer_of({&storage});
+  cl_int status =
+      cl.clEnqueueMigrateMemObjects(queue, 1, &buffer, CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED, 0, nullptr, nullptr);
+  if (status == CL_SUCCESS) status = cl.clFinish(queue);
+  // A driver that cannot migrate still has a usable buffer.
+  if (status == CL_MEM_OBJECT_ALLOCATION_FAILURE || status == CL_OUT_OF_RESOURCES || status == CL_OUT_OF_HOST_MEMORY) {
+    check_allocation(status, "clEnqueueMigrateMemObjects");
+  }
+}
+
 std::unique_ptr<Storage> allocate_coherent(const std::shared_ptr<Context>& context, Size bytes, Size alignment) {
   auto storage = std::make_unique<CoherentStorage>();
   storage->context = context;
@@ -91,15 +105,16 @@ std::unique_ptr<Storage> allocate_over_pages(const Context& context, Size bytes,
   return storage;
 }
 
-std::unique_ptr<Storage> allocate_mapped(const Context& context, Size bytes, Size alignment) {
+std::unique_ptr<Storage> allocate_mapped(const Context& context, cl_command_queue queue, Size bytes, Size alignment) {
   auto storage = std::make_unique<MappedStorage>();
   const Size padded = bytes + alignment;
   storage->hold(create_buffer(context, CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR, padded, nullptr), bytes);
-  storage->queue = create("clCreateCommandQueue", cl.clCreateCommandQueue, context.get(), context.device, 0U);
+  check(cl.clRetainCommandQueue(queue), "clRetainCommandQueue");
+  storage->queue.reset(queue);
   cl_int status = CL_SUCCESS;
   storage->mapped = cl.clEnqueueMapBuffer(storage->queue.get(), storage->buffer.get(), CL_TRUE,
                                           CL_MAP_READ | CL_MAP_WRITE, 0, padded, 0, nullptr, nullptr, &status);
-  check(status, "clEnqueueMapBuffer");
+  check_allocation(status, "clEnqueueMapBuffer");
   storage->host = pointer_at(round_up(address_of(storage->mapped), alignment));
   return storage;
 }

@@ -9,12 +9,15 @@ namespace mfy::opencl {
 inline cl_mem buffer_of(Place place) { return static_cast<cl_mem>(place.storage->handle); }
 
 std::unique_ptr<Storage> allocate_buffer(const Context& context, cl_mem_flags flags, Size bytes);
+/// Makes a driver that allocates at first use do so now, when a pool can still give memory back and try again. It
+/// waits for `queue`.
+void make_resident(cl_command_queue queue, const Storage& storage);
 /// Fine-grained shared virtual memory, which the CPU may touch without mapping it.
 std::unique_ptr<Storage> allocate_coherent(const std::shared_ptr<Context>& context, Size bytes, Size alignment);
 /// A buffer over our own pages, which are huge pages when it is large.
 std::unique_ptr<Storage> allocate_over_pages(const Context& context, Size bytes, Size alignment);
-/// Host memory that the driver of a discrete device pins: a buffer in host memory, kept mapped.
-std::unique_ptr<Storage> allocate_mapped(const Context& context, Size bytes, Size alignment);
+/// Host memory that the driver of a discrete device pins: a buffer in host memory, kept mapped through `queue`.
+std::unique_ptr<Storage> allocate_mapped(const Context& context, cl_command_queue queue, Size bytes, Size alignment);
 std::unique_ptr<Storage> wrap_host(const Context& context, Range home, bool read_only);
 std::unique_ptr<Storage> adopt_buffer(const Context& context, cl_mem buffer, Size bytes);
 

@@ -67,6 +67,46 @@ class EventMarker final : public Marker {
   std::shared_future<Clock::time_point> completed_;
 };
 
+using Triple = std::array<std::size_t, 3>;
+
+/// An offset as a column, a row and a slice, as a program with an array of these pitches would give it.
+Triple origin_of(CopyEnd end, const Box& box, Role role) {
+  if (!end.place.storage) return {};
+  const Size slices = box.depth == 1 ? 0 : end.place.offset / box.slice_pitch[role];
+  const Size rest = end.place.offset - slices * box.slice_pitch[role];
+  return {rest % box.row_pitch[role], rest / box.row_pitch[role], slices};
+}
+
+/// Returns false, with nothing queued, if the driver does not take the box. The specification leaves open whether a
+/// row may wrap around its pitch, and whether the last one needs a whole pitch.
+bool enqueue_rect(cl_command_queue queue, CopyEnd from, CopyEnd to, const Box& box) {
+  const Triple region{box.width, box.height, box.depth};
+  const Triple in = origin_of(from, box, source);
+  const Triple out = origin_of(to, box, destination);
+  const auto [in_row, out_row] = box.row_pitch;
+  const auto [in_slice, out_slice] = box.slice_pitch;
+  const auto is_accepted = [](cl_int status, const char* call) {
+    if (status != CL_INVALID_VALUE) check(status, call);
+    return status == CL_SUCCESS;
+  };
+  if (!from.place.storage) {
+    return is_accepted(
+        cl.clEnqueueWriteBufferRect(queue, buffer_of(to.place), CL_FALSE, out.data(), in.data(), region.data(), out_row,
+                                    out_slice, in_row, in_slice, from.host, 0, nullptr, nullptr),
+        "clEnqueueWriteBufferRect");
+  }
+  if (!to.place.storage) {
+    return is_accepted(
+        cl.clEnqueueReadBufferRect(queue, buffer_of(from.place), CL_FALSE, in.data(), out.data(), region.data(), in_row,
+                                   in_slice, out_row, out_slice, to.host, 0, nullptr, nullptr),
+        "clEnqueueReadBufferRect");
+  }
+  return is_accepted(
+      cl.clEnqueueCopyBufferRect(queue, buffer_of(from.place), buffer_of(to.place), in.data(), out.data(),
+                                 region.data(), in_row, in_slice, out_row, out_slice, 0, nullptr, nullptr),
+      "clEnqueueCopyBufferRect");
+}
+
 class CommandQueue final : public Queue {
  public:
   CommandQueue(std::shared_ptr<Context> context, Owned<cl_command_queue> queue)
@@ -90,28 +130,8 @@ class CommandQueue final : public Queue {
 
   void copy_box(CopyEnd from, CopyEnd to, const Box& box) override {
     // Within one buffer the pitches would have to match, and drivers take interleaved rows for an overlap.
-    if (box.height == 1 || (from.place.storage && to.place.storage && buffer_of(from.place) == buffer_of(to.place))) {
-      return Queue::copy_box(from, to, box);
-    }
-    using Triple = std::array<std::size_t, 3>;
-    const Triple region{box.width, box.height, box.depth};
-    const Triple in{from.place.storage ? from.place.offset : 0, 0, 0};
-    const Triple out{to.place.storage ? to.place.offset : 0, 0, 0};
-    const auto [in_row, out_row] = box.row_pitch;
-    const auto [in_slice, out_slice] = box.slice_pitch;
-    if (!from.place.storage) {
-      check(cl.clEnqueueWriteBufferRect(get(), buffer_of(to.place), CL_FALSE, out.data(), in.data(), region.data(),
-                                        out_row, out_slice, in_row, in_slice, from.host, 0, nullptr, nullptr),
-            "clEnqueueWriteBufferRect");
-    } else if (!to.place.storage) {
-      check(cl.clEnqueueReadBufferRect(get(), buffer_of(from.place), CL_FALSE, in.data(), out.data(), region.data(),
-                                       in_row, in_slice, out_row, out_slice, to.host, 0, nullptr, nullptr),
-            "clEnqueueReadBufferRect");
-    } else {
-      check(cl.clEnqueueCopyBufferRect(get(), buffer_of(from.place), buffer_of(to.place), in.data(), out.data(),
-                                       region.data(), in_row, in_slice, out_row, out_slice, 0, nullptr, nullptr),
-            "clEnqueueCopyBufferRect");
-    }
+    const bool is_one_buffer = from.place.storage && to.place.storage && buffer_of(from.place) == buffer_of(to.place);
+    if (box.height == 1 || is_one_buffer || !enqueue_rect(get(), from, to, box)) Queue::copy_box(from, to, box);
   }
 
   void fill(Place to, Size bytes, std::span<const std::byte> pattern) override {

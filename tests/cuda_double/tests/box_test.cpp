@@ -1,3 +1,5 @@
+#include <numeric>
+
 #include "cuda_double/versioned_api.hpp"
 #include "fixture.hpp"
 
@@ -38,6 +40,23 @@ TEST_F(Boxes, ABatchRefusesTheLegacyStreamEmptyEntriesAndNoOrder) {
   EXPECT_EQ(call(size + 1, 1, stream), CUDA_ERROR_INVALID_VALUE);
   EXPECT_OK(call(size, 1, stream));
   EXPECT_OK(cuStreamSynchronize(stream));
+}
+
+TEST_F(Boxes, AVeryLongBatchFaults) {
+  void* address = nullptr;
+  EXPECT_OK(cuGetProcAddress_v2("cuMemcpyBatchAsync", &address, 13000, 0, nullptr));
+  constexpr std::size_t count = 16385;
+  CUdeviceptr memory = 0;
+  EXPECT_OK(cuMemAlloc(&memory, count));
+  std::vector<CUdeviceptr> to(count);
+  std::iota(to.begin(), to.end(), memory);
+  std::vector<CUdeviceptr> from(count, device);
+  std::vector<std::size_t> sizes(count, 1);
+  cuda_double::BatchAttributes attributes{1, {}, {}, 0};
+  std::size_t first = 0;
+  EXPECT_OK(reinterpret_cast<decltype(&cuda_double::batch_13000)>(address)(to.data(), from.data(), sizes.data(), count,
+                                                                           &attributes, &first, 1, stream));
+  expect_fault(stream, CUDA_ERROR_LAUNCH_FAILED);
 }
 
 TEST_F(Boxes, ALibraryKernelWhoseParametersDifferFromItsTextFaults) {

@@ -98,6 +98,28 @@ TEST_F(Memory, FreeingUnderWorkThatNeverRunsIsStillAViolation) {
   EXPECT_OK(cuDevicePrimaryCtxRetain(&context, 0));
 }
 
+TEST_F(Memory, AFreeWaitsForEveryStreamOnlyIfAskedTo) {
+  for (const bool waits : {false, true}) {
+    cuda_double_set_frees_wait(waits);
+    CUdeviceptr unrelated = 0;
+    EXPECT_OK(cuMemAlloc(&unrelated, size));
+    EXPECT_OK(queue_write(stream, 0));
+    EXPECT_OK(cuMemFree(unrelated));
+    EXPECT_EQ(pinned[0], waits ? 1 : junk);
+  }
+}
+
+TEST_F(Memory, AnAllocationOfAnotherContextIsOutOfReach) {
+  CUcontext owner = context;
+  cuda_double_set_owner(device, CudaDoubleOwner::no_context);
+  EXPECT_OK(cuPointerGetAttribute(static_cast<void*>(&owner), CU_POINTER_ATTRIBUTE_CONTEXT, device));
+  EXPECT_EQ(owner, nullptr);
+  cuda_double_set_owner(device, CudaDoubleOwner::other_context);
+  EXPECT_OK(cuPointerGetAttribute(static_cast<void*>(&owner), CU_POINTER_ATTRIBUTE_CONTEXT, device));
+  EXPECT_TRUE(owner != nullptr && owner != context);
+  EXPECT_EQ(cuMemsetD8Async(device, 0, 1, stream), CUDA_ERROR_INVALID_VALUE);
+}
+
 TEST_F(Memory, CopiesAndFillsRefuseBadRanges) {
   EXPECT_EQ(cuMemcpyHtoDAsync(device + 1, pinned, size, stream), CUDA_ERROR_INVALID_VALUE);
   EXPECT_EQ(cuMemcpyDtoHAsync(reinterpret_cast<void*>(device), device + 8, 1, stream), CUDA_ERROR_INVALID_VALUE);
@@ -210,6 +232,17 @@ TEST_F(Registration, ReadOnlyPagesNeedTheFlagWhichNeedsSupportAndForbidsWrites) 
   EXPECT_OK(cuMemHostRegister(pages, 2 * page, CU_MEMHOSTREGISTER_READ_ONLY));
   EXPECT_OK(cuMemcpyHtoD(device, pages, size));
   EXPECT_EQ(cuMemcpyDtoH(pages, device, size), CUDA_ERROR_INVALID_VALUE);
+}
+
+TEST_F(Registration, ASharedMappingOfAFileRegistersForReadingOnly) {
+  std::string name = testing::TempDir() + "registered-XXXXXX";
+  const int file = mkstemp(name.data());
+  ASSERT_EQ(ftruncate(file, size), 0);
+  ASSERT_EQ(mmap(pages, page, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file, 0), pages);
+  close(file);
+  unlink(name.c_str());
+  EXPECT_EQ(cuMemHostRegister(pages, size, 0), CUDA_ERROR_INVALID_VALUE);
+  EXPECT_OK(cuMemHostRegister(pages, size, CU_MEMHOSTREGISTER_READ_ONLY));
 }
 
 TEST_F(Registration, ACopyCannotCrossAnEdge) {
