@@ -72,7 +72,7 @@ void beside_memcpy(const Run& run, const mf::Device& device, const char* work, c
 template <std::size_t width>
 void beside_rect(const Run& run, const mf::Device& device, std::size_t rows) {
   constexpr std::size_t pitch = width + std::min<std::size_t>(width, 64);
-  const Upload upload(device, mf::Layout::pitched({MFY_TYPE_UINT, 8, width}, {rows}, pitch));
+  const Upload upload(device, mf::Layout::pitched({MFY_DTYPE_UINT, 8, width}, {rows}, pitch));
   const PlainQueue plain(device);
   std::vector<std::byte> packed(rows * width);
   const std::array theirs{plain.buffer_of(packed), plain.buffer_of(packed)};

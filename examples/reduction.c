@@ -86,8 +86,8 @@ static double dot(mfy_buffer x, mfy_buffer y, uint32_t n) {
 
   mfy_buffer on_device, on_host;
   check(mfy_scratch_reserve(&scratch, device, bytes));
-  check(mfy_scratch_device(&scratch, &on_device));
-  check(mfy_scratch_host(&scratch, &on_host));
+  check(mfy_scratch_device_buffer(&scratch, &on_device));
+  check(mfy_scratch_host_buffer(&scratch, &on_host));
   check(mfy_buffer_slice(on_device, 0, bytes, &on_device));
   check(mfy_buffer_slice(on_host, 0, bytes, &on_host));
 
@@ -134,7 +134,7 @@ int main(void) {
   mfy_buffer_release(y);
   mfy_kernel_release(partial_dots);
   mfy_stream_release(stream);
-  check(mfy_release_scratch(device));
+  check(mfy_device_release_scratch(device));
   mfy_device_release(device);
   return right ? EXIT_SUCCESS : EXIT_FAILURE;
 }

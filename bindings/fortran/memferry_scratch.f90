@@ -5,8 +5,8 @@ module memferry_scratch
   use memferry_status
   implicit none
   private
-  public :: mfy_scratch_reserve, mfy_scratch_capacity, mfy_scratch_host, mfy_scratch_device, mfy_scratch_release
-  public :: mfy_release_scratch
+  public :: mfy_scratch_reserve, mfy_scratch_capacity, mfy_scratch_host_buffer, mfy_scratch_device_buffer
+  public :: mfy_scratch_release, mfy_device_release_scratch
 
   integer(c_int), parameter, public :: mfy_scratch_paired = 1, mfy_scratch_device_only = 2, mfy_scratch_symmetric = 3
 
@@ -28,17 +28,17 @@ module memferry_scratch
       type(mfy_scratch), intent(in) :: scratch
       integer(c_int64_t), intent(inout) :: capacity
     end function
-    integer(c_int) function c_scratch_host(scratch, buffer) bind(c, name="mfy_scratch_host")
+    integer(c_int) function c_scratch_host(scratch, buffer) bind(c, name="mfy_scratch_host_buffer")
       import
       type(mfy_scratch), intent(in) :: scratch
       type(c_buffer), intent(inout) :: buffer
     end function
-    integer(c_int) function c_scratch_device(scratch, buffer) bind(c, name="mfy_scratch_device")
+    integer(c_int) function c_scratch_device(scratch, buffer) bind(c, name="mfy_scratch_device_buffer")
       import
       type(mfy_scratch), intent(in) :: scratch
       type(c_buffer), intent(inout) :: buffer
     end function
-    integer(c_int) function c_release_scratch(device) bind(c, name="mfy_release_scratch")
+    integer(c_int) function c_release_scratch(device) bind(c, name="mfy_device_release_scratch")
       import
       type(c_ptr), value :: device
     end function
@@ -70,7 +70,7 @@ contains
   end subroutine
 
   !> A new reference to the pinned side's whole capacity: release it.
-  subroutine mfy_scratch_host(scratch, buffer, stat, errmsg)
+  subroutine mfy_scratch_host_buffer(scratch, buffer, stat, errmsg)
     type(mfy_scratch), intent(in) :: scratch
     type(mfy_buffer), intent(inout) :: buffer
     integer(c_int), intent(out), optional :: stat
@@ -83,7 +83,7 @@ contains
   end subroutine
 
   !> A new reference to the other side's whole capacity: release it.
-  subroutine mfy_scratch_device(scratch, buffer, stat, errmsg)
+  subroutine mfy_scratch_device_buffer(scratch, buffer, stat, errmsg)
     type(mfy_scratch), intent(in) :: scratch
     type(mfy_buffer), intent(inout) :: buffer
     integer(c_int), intent(out), optional :: stat
@@ -96,7 +96,7 @@ contains
   end subroutine
 
   !> Frees every scratch but the symmetric ones: of one device, or of all.
-  subroutine mfy_release_scratch(device, stat, errmsg)
+  subroutine mfy_device_release_scratch(device, stat, errmsg)
     type(mfy_device), intent(in), optional :: device
     integer(c_int), intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg

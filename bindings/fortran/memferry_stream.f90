@@ -5,7 +5,7 @@ module memferry_stream
   use memferry_status
   implicit none
   private
-  public :: mfy_stream_create, mfy_stream_device, mfy_stream_sync, mfy_stream_sync_for, mfy_stream_flush
+  public :: mfy_stream_create, mfy_stream_get_device, mfy_stream_sync, mfy_stream_sync_for, mfy_stream_flush
   public :: mfy_stream_wait, mfy_stream_record, mfy_event_ready, mfy_event_wait, mfy_event_wait_for, mfy_event_elapsed
   public :: c_stream_device, c_stream_sync
 
@@ -52,7 +52,7 @@ module memferry_stream
       type(c_ptr), value :: first, last
       integer(c_int64_t), intent(inout) :: nanoseconds
     end function
-    integer(c_int) function c_stream_device(stream, device) bind(c, name="mfy_stream_device")
+    integer(c_int) function c_stream_device(stream, device) bind(c, name="mfy_stream_get_device")
       import
       type(c_ptr), value :: stream
       type(c_ptr), intent(inout) :: device
@@ -87,7 +87,7 @@ contains
   end subroutine
 
   !> A new reference: release it.
-  subroutine mfy_stream_device(stream, device, stat, errmsg)
+  subroutine mfy_stream_get_device(stream, device, stat, errmsg)
     type(mfy_stream), intent(in) :: stream
     type(mfy_device), intent(inout) :: device
     integer(c_int), intent(out), optional :: stat

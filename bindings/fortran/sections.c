@@ -6,7 +6,7 @@
 
 /* The section as bytes, in array element order: its dimensions from the last to the first, then one element. */
 static mfy_status describe(const CFI_cdesc_t* section, mfy_layout* spread, mfy_layout* dense) {
-  const mfy_dtype byte = {MFY_TYPE_UINT, 8, 1};
+  const mfy_dtype byte = {MFY_DTYPE_UINT, 8, 1};
   uint64_t shape[CFI_MAX_RANK + 1];
   int64_t strides[CFI_MAX_RANK + 1];
   uint64_t rank = 0;
@@ -20,16 +20,16 @@ static mfy_status describe(const CFI_cdesc_t* section, mfy_layout* spread, mfy_l
   shape[rank] = section->elem_len;
   strides[rank++] = 1;
   const mfy_status status = mfy_layout_strided(byte, rank, shape, strides, spread);
-  return status != MFY_OK ? status : mfy_layout_dense(byte, rank, shape, MFY_ROW_MAJOR, dense);
+  return status != MFY_OK ? status : mfy_layout_dense(byte, rank, shape, MFY_ORDER_ROW_MAJOR, dense);
 }
 
 /* A new reference to the device's side of all that the section reaches. */
 static mfy_status find(mfy_stream* stream, const CFI_cdesc_t* section, const mfy_layout* spread, mfy_buffer* mapped) {
   if (!section->base_addr) return mfy_fail(MFY_ERROR_INVALID_ARGUMENT, "the array is not allocated");
   mfy_device* device = NULL;
-  mfy_status status = mfy_stream_device(stream, &device);
+  mfy_status status = mfy_stream_get_device(stream, &device);
   if (status == MFY_OK)
-    status = mfy_find_import(device, (char*)section->base_addr - spread->offset, spread->size, mapped);
+    status = mfy_find_import(device, (char*)section->base_addr - spread->offset, spread->storage_bytes, mapped);
   if (status != MFY_OK || mapped->allocation) return status;
   return mfy_fail(MFY_ERROR_NOT_FOUND,
                   "the section is not inside an array that is mapped to the stream's device; call mfy_map_array first, "
@@ -42,10 +42,10 @@ mfy_status mfy_fortran_copy_section(mfy_stream* stream, const CFI_cdesc_t* secti
   mfy_layout dense = {0};
   mfy_status status = describe(section, &spread, &dense);
   if (status != MFY_OK) return status;
-  if (dense.size != buffer.size) {
+  if (dense.storage_bytes != buffer.size) {
     char message[256];
     snprintf(message, sizeof message, "the section has %" PRIu64 " bytes, and the buffer %" PRIu64 "; take a slice",
-             dense.size, buffer.size);
+             dense.storage_bytes, buffer.size);
     return mfy_fail(MFY_ERROR_SIZE_MISMATCH, message);
   }
   if (buffer.size == 0) return mfy_copy(stream, buffer, buffer, NULL, transfer);

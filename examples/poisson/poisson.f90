@@ -189,8 +189,8 @@ contains
     type(c_ptr) :: address
     real(c_double), pointer :: sums(:)
     call mfy_scratch_reserve(scratch, device, height*double)
-    call mfy_scratch_device(scratch, sides(1))
-    call mfy_scratch_host(scratch, sides(2))
+    call mfy_scratch_device_buffer(scratch, sides(1))
+    call mfy_scratch_host_buffer(scratch, sides(2))
     call mfy_buffer_slice(sides(1), 0_c_int64_t, height*double, on_device)
     call mfy_buffer_slice(sides(2), 0_c_int64_t, height*double, on_host)
     call launch_over(height, stream, row_dots, [mfy_value_argument(width), mfy_value_argument(height), &

@@ -156,7 +156,7 @@ class Device : public detail::Handle<Device, mfy_device, mfy_device_retain, mfy_
   /// Frees every Scratch of this device but the symmetric ones. Each is left ready to grow again.
   void release_scratch() const {
     static_cast<void>(limits());  // an empty handle must throw here: in C, no device means all
-    detail::check(mfy_release_scratch(c_handle()));
+    detail::check(mfy_device_release_scratch(c_handle()));
   }
 
  private:

@@ -11,7 +11,7 @@ namespace memferry {
 
 /// DLPack's DLDataType. An element has `lanes` numbers of `bits` each.
 struct DType {
-  std::uint8_t code = MFY_TYPE_UINT;
+  std::uint8_t code = MFY_DTYPE_UINT;
   std::uint8_t bits = 8;
   std::uint16_t lanes = 1;
 
@@ -32,25 +32,25 @@ inline std::string to_string(DType type) {
 inline std::ostream& operator<<(std::ostream& out, DType type) { return out << to_string(type); }
 
 namespace dtype {
-inline constexpr DType bool_{MFY_TYPE_BOOL, 8};
-inline constexpr DType int8{MFY_TYPE_INT, 8};
-inline constexpr DType int16{MFY_TYPE_INT, 16};
-inline constexpr DType int32{MFY_TYPE_INT, 32};
-inline constexpr DType int64{MFY_TYPE_INT, 64};
-inline constexpr DType uint8{MFY_TYPE_UINT, 8};
-inline constexpr DType uint16{MFY_TYPE_UINT, 16};
-inline constexpr DType uint32{MFY_TYPE_UINT, 32};
-inline constexpr DType uint64{MFY_TYPE_UINT, 64};
-inline constexpr DType float16{MFY_TYPE_FLOAT, 16};
-inline constexpr DType float32{MFY_TYPE_FLOAT, 32};
-inline constexpr DType float64{MFY_TYPE_FLOAT, 64};
-inline constexpr DType bfloat16{MFY_TYPE_BFLOAT, 16};
-inline constexpr DType complex64{MFY_TYPE_COMPLEX, 64};
-inline constexpr DType complex128{MFY_TYPE_COMPLEX, 128};
-inline constexpr DType float8_e4m3fn{MFY_TYPE_FLOAT8_E4M3FN, 8};
-inline constexpr DType float8_e5m2{MFY_TYPE_FLOAT8_E5M2, 8};
-inline constexpr DType float8_e8m0fnu{MFY_TYPE_FLOAT8_E8M0FNU, 8};
-inline constexpr DType float4_e2m1fn{MFY_TYPE_FLOAT4_E2M1FN, 4};
+inline constexpr DType bool_{MFY_DTYPE_BOOL, 8};
+inline constexpr DType int8{MFY_DTYPE_INT, 8};
+inline constexpr DType int16{MFY_DTYPE_INT, 16};
+inline constexpr DType int32{MFY_DTYPE_INT, 32};
+inline constexpr DType int64{MFY_DTYPE_INT, 64};
+inline constexpr DType uint8{MFY_DTYPE_UINT, 8};
+inline constexpr DType uint16{MFY_DTYPE_UINT, 16};
+inline constexpr DType uint32{MFY_DTYPE_UINT, 32};
+inline constexpr DType uint64{MFY_DTYPE_UINT, 64};
+inline constexpr DType float16{MFY_DTYPE_FLOAT, 16};
+inline constexpr DType float32{MFY_DTYPE_FLOAT, 32};
+inline constexpr DType float64{MFY_DTYPE_FLOAT, 64};
+inline constexpr DType bfloat16{MFY_DTYPE_BFLOAT, 16};
+inline constexpr DType complex64{MFY_DTYPE_COMPLEX, 64};
+inline constexpr DType complex128{MFY_DTYPE_COMPLEX, 128};
+inline constexpr DType float8_e4m3fn{MFY_DTYPE_FLOAT8_E4M3FN, 8};
+inline constexpr DType float8_e5m2{MFY_DTYPE_FLOAT8_E5M2, 8};
+inline constexpr DType float8_e8m0fnu{MFY_DTYPE_FLOAT8_E8M0FNU, 8};
+inline constexpr DType float4_e2m1fn{MFY_DTYPE_FLOAT4_E2M1FN, 4};
 }  // namespace dtype
 
 namespace detail {
@@ -61,14 +61,14 @@ constexpr DType deduce_dtype() {
   if constexpr (std::is_same_v<T, bool>) {
     return dtype::bool_;
   } else if constexpr (std::is_integral_v<T> && sizeof(T) <= 8) {
-    return {std::is_signed_v<T> ? std::uint8_t{MFY_TYPE_INT} : std::uint8_t{MFY_TYPE_UINT}, bits};
+    return {std::is_signed_v<T> ? std::uint8_t{MFY_DTYPE_INT} : std::uint8_t{MFY_DTYPE_UINT}, bits};
   } else if constexpr (std::is_same_v<T, float> || std::is_same_v<T, double>) {
-    return {MFY_TYPE_FLOAT, bits};
+    return {MFY_DTYPE_FLOAT, bits};
   } else if constexpr (std::is_same_v<T, std::complex<float>> || std::is_same_v<T, std::complex<double>>) {
-    return {MFY_TYPE_COMPLEX, bits};
+    return {MFY_DTYPE_COMPLEX, bits};
   } else {
     static_assert(sizeof(T) <= UINT16_MAX);
-    return {MFY_TYPE_UINT, 8, sizeof(T)};
+    return {MFY_DTYPE_UINT, 8, sizeof(T)};
   }
 }
 
@@ -84,9 +84,9 @@ namespace detail {
 template <class T>
 void check_element(DType type) {
   using Plain = std::remove_const_t<T>;
-  const bool is_native = type.lanes == 1 && (type.code <= MFY_TYPE_UINT || type.code == MFY_TYPE_BOOL ||
-                                             (type.code == MFY_TYPE_FLOAT && type.bits > 16) ||
-                                             (type.code == MFY_TYPE_COMPLEX && type.bits > 32));
+  const bool is_native = type.lanes == 1 && (type.code <= MFY_DTYPE_UINT || type.code == MFY_DTYPE_BOOL ||
+                                             (type.code == MFY_DTYPE_FLOAT && type.bits > 16) ||
+                                             (type.code == MFY_DTYPE_COMPLEX && type.bits > 32));
   if (std::is_same_v<Plain, std::byte> || dtype_of<Plain> == type) return;
   if (!is_native && type.size_bits() == 8 * sizeof(T)) return;
   throw Error(ErrorCode::size_mismatch, "the elements are " + to_string(type) + ", not " + to_string(dtype_of<Plain>));

@@ -10,7 +10,7 @@ namespace memferry {
 
 using Shape = std::vector<std::size_t>;
 
-enum class Order : std::int32_t { row_major = MFY_ROW_MAJOR, column_major = MFY_COLUMN_MAJOR };
+enum class Order : std::int32_t { row_major = MFY_ORDER_ROW_MAJOR, column_major = MFY_ORDER_COLUMN_MAJOR };
 
 /// `before` and `after`, in elements.
 using Padding = mfy_padding;
@@ -41,7 +41,7 @@ class Layout {
   static Layout strided(DType type, const Shape& shape, const std::vector<std::int64_t>& strides, std::size_t offset) {
     mfy_layout c = strided(type, shape, strides).c_;
     c.offset = offset;
-    c.size = 0;
+    c.storage_bytes = 0;
     return from_c(c);
   }
 
@@ -58,7 +58,7 @@ class Layout {
     return size() / 8 * dtype().size_bits() + (size() % 8 * dtype().size_bits() + 7) / 8;
   }
   /// What its storage must hold, padding included.
-  std::size_t storage_bytes() const { return c_.size; }
+  std::size_t storage_bytes() const { return c_.storage_bytes; }
   bool is_dense(Order order = Order::row_major) const {
     bool dense = false;
     detail::check(mfy_layout_is_dense(&c_, static_cast<mfy_order>(order), &dense));

@@ -46,11 +46,11 @@ class Scratch {
   /// As many elements as the capacity holds. A device-only Scratch has no host side.
   template <Element T>
   Buffer<T> host() const {
-    return side<T>(mfy_scratch_host);
+    return side<T>(mfy_scratch_host_buffer);
   }
   template <Element T>
   Buffer<T> device() const {
-    return side<T>(mfy_scratch_device);
+    return side<T>(mfy_scratch_device_buffer);
   }
 
   /// Frees the storage, or leaves it to its team. It can grow again.

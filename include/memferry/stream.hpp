@@ -32,7 +32,7 @@ class Stream : public detail::Handle<Stream, mfy_stream, mfy_stream_retain, mfy_
   template <class D = Device>
   D device() const {
     mfy_device* found = nullptr;
-    detail::check(mfy_stream_device(c_handle(), &found));
+    detail::check(mfy_stream_get_device(c_handle(), &found));
     mfy_device_retain(found);
     return D::from_c(found);
   }

@@ -5,7 +5,7 @@ namespace {
 
 static_assert(Engine::max_values == MFY_ENGINE_MAX_VALUES && Engine::max_bytes == MFY_ENGINE_MAX_BYTES &&
               3 * Team::tag_count - 1 == MFY_ENGINE_MAX_TAG && Team::tag_count - 1 == MFY_MAX_TAG);
-static_assert(static_cast<int>(Reduction::maximum) == MFY_REDUCTION_MAXIMUM && Engine::int64.code == MFY_TYPE_INT);
+static_assert(static_cast<int>(Reduction::maximum) == MFY_REDUCTION_MAXIMUM && Engine::int64.code == MFY_DTYPE_INT);
 
 std::optional<Api> optional_api(mfy_backend backend) {
   return backend == 0 ? std::nullopt : std::optional(api_from_c(backend));

@@ -127,7 +127,7 @@ mfy_status mfy_tensor_file_get_entry(mfy_tensor_file* file, uint64_t index, mfy_
                          .offset = own.offset,
                          .size = own.size,
                          .dtype = to_c(own.dtype),
-                         .order = own.column_major ? MFY_COLUMN_MAJOR : MFY_ROW_MAJOR,
+                         .order = own.column_major ? MFY_ORDER_COLUMN_MAJOR : MFY_ORDER_ROW_MAJOR,
                          .big_endian = own.swap != 0,
                          .reserved = {}});
   });

@@ -5,7 +5,7 @@
 namespace mfy {
 namespace {
 
-static_assert(max_rank == MFY_MAX_RANK && static_cast<int>(Order::column_major) == MFY_COLUMN_MAJOR);
+static_assert(max_rank == MFY_MAX_RANK && static_cast<int>(Order::column_major) == MFY_ORDER_COLUMN_MAJOR);
 
 template <class T>
 std::span<const T> per_axis(const T* first, Size rank, const char* what) {
@@ -20,7 +20,7 @@ Order order_from_c(mfy_order order) { return enum_from_c(order, Order::row_major
 Layout from_c(const mfy_layout* layout) {
   const mfy_layout& given = required(layout, "the layout");
   check_rank(given.rank);
-  Layout made{from_c(given.dtype), given.offset, given.size, std::vector<Axis>(given.rank)};
+  Layout made{from_c(given.dtype), given.offset, given.storage_bytes, std::vector<Axis>(given.rank)};
   for (Size axis = 0; axis < given.rank; ++axis) made.axes[axis] = {given.shape[axis], given.strides[axis]};
   made.complete();
   return made;
@@ -31,7 +31,7 @@ void write_layout(mfy_layout* output, const Layout& layout) {
   result.dtype = to_c(layout.dtype);
   result.rank = static_cast<std::uint32_t>(layout.axes.size());
   result.offset = layout.offset;
-  result.size = layout.size;
+  result.storage_bytes = layout.size;
   for (Size axis = 0; axis < layout.axes.size(); ++axis) {
     result.shape[axis] = layout.axes[axis].count;
     result.strides[axis] = layout.axes[axis].stride;

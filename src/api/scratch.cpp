@@ -52,11 +52,11 @@ mfy_status mfy_scratch_capacity(const mfy_scratch* scratch, uint64_t* capacity) 
   });
 }
 
-mfy_status mfy_scratch_host(const mfy_scratch* scratch, mfy_buffer* buffer) {
+mfy_status mfy_scratch_host_buffer(const mfy_scratch* scratch, mfy_buffer* buffer) {
   return give_side(scratch, Memory::pinned, buffer);
 }
 
-mfy_status mfy_scratch_device(const mfy_scratch* scratch, mfy_buffer* buffer) {
+mfy_status mfy_scratch_device_buffer(const mfy_scratch* scratch, mfy_buffer* buffer) {
   return give_side(scratch, Memory::device, buffer);
 }
 
@@ -76,7 +76,7 @@ void mfy_scratch_release(mfy_scratch* scratch) {
   }
 }
 
-mfy_status mfy_release_scratch(mfy_device* device) {
+mfy_status mfy_device_release_scratch(mfy_device* device) {
   if (is_exiting()) return MFY_OK;  // the drivers may be gone
   return perform([&] { release_all_scratch(device ? &from_c(device) : nullptr); });
 }

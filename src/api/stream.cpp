@@ -25,7 +25,7 @@ void mfy_stream_retain(mfy_stream* stream) { retain<Stream>(stream); }
 
 void mfy_stream_release(mfy_stream* stream) { release<Stream>(stream); }
 
-mfy_status mfy_stream_device(mfy_stream* stream, mfy_device** device) {
+mfy_status mfy_stream_get_device(mfy_stream* stream, mfy_device** device) {
   return answer(
       [&] { required(device, "the device to fill in") = reinterpret_cast<mfy_device*>(&from_c(stream).device()); });
 }

@@ -200,7 +200,7 @@ class Trial {
     const Parameter& parameter = function_.parameters[index];
     SCOPED_TRACE(std::string(function_.name) + ", argument " + std::to_string(index));
     if (parameter.is_pointer) {
-      const bool may_be_null = function_.name == "mfy_unmap" || function_.name == "mfy_release_scratch" ||
+      const bool may_be_null = function_.name == "mfy_unmap" || function_.name == "mfy_device_release_scratch" ||
                                function_.name == "mfy_team_create";
       const mfy_status status = status_with(index, [](Value& value) { value = {}; });
       if (parameter.is_handle && !may_be_null) expect_refusal(status, MFY_ERROR_INVALID_ARGUMENT);

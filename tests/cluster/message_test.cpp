@@ -244,7 +244,7 @@ TEST(AllReduce, AnyDifferenceOrBadArgumentIsAnErrorOnAllRanks) {
     EXPECT_FAILS(invalid_argument, team.all_reduce(odd ? mf::Stream() : self.stream, values), "stream is null");
     const auto start_with_no_request = [&] {
       mf::detail::check(mfy_start_all_reduce(team.c_handle(), self.stream.c_handle(), values.c_handle(),
-                                             {MFY_TYPE_INT, 32, 1}, MFY_REDUCTION_SUM, nullptr, nullptr));
+                                             {MFY_DTYPE_INT, 32, 1}, MFY_REDUCTION_SUM, nullptr, nullptr));
     };
     EXPECT_FAILS(invalid_argument,
                  odd ? start_with_no_request() : static_cast<void>(team.all_reduce(self.stream, values)), "request");

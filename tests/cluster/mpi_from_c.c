@@ -5,7 +5,7 @@ mfy_status sum_of_ranks_in_c(int* sum) {
   mfy_stream* stream = NULL;
   mfy_buffer value = {0};
   mfy_team_info info = {.struct_size = sizeof info};
-  const mfy_dtype int32 = {MFY_TYPE_INT, 32, 1};
+  const mfy_dtype int32 = {MFY_DTYPE_INT, 32, 1};
   mfy_status status = mfy_mpi_team_create(MPI_COMM_WORLD, NULL, NULL, &team);
   if (status == MFY_OK) status = mfy_team_get_info(team, &info);
   if (status == MFY_OK) status = mfy_stream_create(info.device, &stream);

@@ -7,12 +7,17 @@ extern "C" mfy_status sum_of_ranks_in_c(int* sum);
 
 namespace {
 bool refuses_windows = false;
-}
+bool ranks_are_nodes = false;
+}  // namespace
 
 // MPI's profiling interface lets a program stand in for a call.
-int MPI_Win_allocate(MPI_Aint size, int unit, MPI_Info info, MPI_Comm comm, void* base, MPI_Win* window) {
-  const int code = PMPI_Win_allocate(size, unit, info, comm, base, window);
+int MPI_Win_allocate_shared(MPI_Aint size, int unit, MPI_Info info, MPI_Comm comm, void* base, MPI_Win* window) {
+  const int code = PMPI_Win_allocate_shared(size, unit, info, comm, base, window);
   return refuses_windows ? MPI_ERR_NO_MEM : code;
+}
+
+int MPI_Comm_split_type(MPI_Comm comm, int type, int key, MPI_Info info, MPI_Comm* part) {
+  return ranks_are_nodes ? MPI_Comm_dup(MPI_COMM_SELF, part) : PMPI_Comm_split_type(comm, type, key, info, part);
 }
 
 void on_ranks(const std::function<void(const Rank&)>& body) {
@@ -24,15 +29,18 @@ void on_ranks(const std::function<void(const Rank&)>& body) {
 
 namespace {
 
-TEST(Mpi, PutGetAndAccumulateTakeASymmetricBuffer) {
-  on_ranks([](const Rank& self) {
+void expect_one_sided_calls_on(int flavour) {
+  on_ranks([&](const Rank& self) {
     const mf::Buffer<int> values = self.team.allocate<int>(3);
     self.stream.copy(self.holding(std::vector{self.rank + 10, 0, 0}), values);
     self.stream.sync();
     const mf::mpi::Window first = mf::mpi::window(self.team, values, self.next());
     const mf::mpi::Window second = mf::mpi::window(self.team, values.slice(1, 1), self.next());
     const mf::mpi::Window third = mf::mpi::window(self.team, values.last(1), 0);
+    int* made_as = nullptr;
     int got = 0;
+    MPI_Win_get_attr(first.handle, MPI_WIN_CREATE_FLAVOR, &made_as, &got);
+    EXPECT_EQ(*made_as, flavour);
     const int one = 1;
     MPI_Win_fence(0, first.handle);
     MPI_Get(&got, 1, MPI_INT, self.next(), first.displacement, 1, MPI_INT, first.handle);
@@ -48,6 +56,14 @@ TEST(Mpi, PutGetAndAccumulateTakeASymmetricBuffer) {
     const mf::Team alone = mf::Team::alone(self.device);
     EXPECT_FAILS(invalid_argument, mf::mpi::window(alone, alone.allocate<int>(1), 0), "not on MPI");
   });
+}
+
+TEST(Mpi, PutGetAndAccumulateTakeASymmetricBuffer) { expect_one_sided_calls_on(MPI_WIN_FLAVOR_SHARED); }
+
+TEST(Mpi, ATeamAcrossNodesGetsOrdinaryWindows) {
+  ranks_are_nodes = true;
+  expect_one_sided_calls_on(MPI_WIN_FLAVOR_ALLOCATE);
+  ranks_are_nodes = false;
 }
 
 TEST(Mpi, PrivateAllocationsDoNotMoveSymmetricOnes) {

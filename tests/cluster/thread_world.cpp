@@ -20,9 +20,9 @@ void combine(void* into, const void* from, std::uint64_t count, mfy_reduction re
 
 /// The types that the tests reduce.
 auto* combiner_for(mfy_dtype dtype) {
-  if (dtype.code == MFY_TYPE_COMPLEX) return combine<std::complex<double>>;
-  if (dtype.code == MFY_TYPE_FLOAT) return dtype.bits == 32 ? combine<float> : combine<double>;
-  if (dtype.code == MFY_TYPE_UINT) return combine<std::uint32_t>;
+  if (dtype.code == MFY_DTYPE_COMPLEX) return combine<std::complex<double>>;
+  if (dtype.code == MFY_DTYPE_FLOAT) return dtype.bits == 32 ? combine<float> : combine<double>;
+  if (dtype.code == MFY_DTYPE_UINT) return combine<std::uint32_t>;
   return dtype.bits == 32 ? combine<std::int32_t> : combine<std::int64_t>;
 }
 
@@ -120,7 +120,7 @@ mfy_engine ThreadWorld::engine(int rank) {
     table.maximum = [](void* data, std::int64_t* values, U64 count) -> mfy_status {
       EXPECT_LE(count, U64{MFY_ENGINE_MAX_VALUES});
       ThreadWorld& world = *member(data).world;
-      const U64 ticket = world.all_reduce(member(data), values, count, {MFY_TYPE_INT, 64, 1}, MFY_REDUCTION_MAXIMUM);
+      const U64 ticket = world.all_reduce(member(data), values, count, {MFY_DTYPE_INT, 64, 1}, MFY_REDUCTION_MAXIMUM);
       while (!world.test(ticket, nullptr)) std::this_thread::yield();
       return MFY_OK;
     };

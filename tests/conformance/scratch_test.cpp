@@ -115,7 +115,7 @@ TEST_F(Scratch, AStaticOneInCIsBoundByItsFirstReserveUntilItIsReleased) {
 
   EXPECT_EQ(mfy_scratch_reserve(&static_device_scratch, other.c_handle(), 100), MFY_OK);
   EXPECT_EQ(other.stats().pinned.live, 0U);
-  EXPECT_EQ(mfy_release_scratch(nullptr), MFY_OK);
+  EXPECT_EQ(mfy_device_release_scratch(nullptr), MFY_OK);
   EXPECT_EQ(live() + other.stats().device.live + capacity_of(static_device_scratch), 0U);
 
   EXPECT_EQ(mfy_scratch_reserve(&static_paired_scratch, other.c_handle(), 10), MFY_OK);

@@ -5,7 +5,7 @@
 namespace {
 
 constexpr std::array routes{mf::Route::none, mf::Route::direct, mf::Route::driver, mf::Route::packed};
-constexpr mf::DType bytes_of(std::size_t count) { return {MFY_TYPE_UINT, 8, static_cast<std::uint16_t>(count)}; }
+constexpr mf::DType bytes_of(std::size_t count) { return {MFY_DTYPE_UINT, 8, static_cast<std::uint16_t>(count)}; }
 
 /// What a strided copy must do, an element at a time.
 void naive_copy(const Byte* from, const mf::Layout& in, Byte* to, const mf::Layout& out) {

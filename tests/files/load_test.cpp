@@ -275,7 +275,7 @@ TEST_F(Saving, PutsWideTypesFirstAndTakesAnyLayoutOrName) {
   const mf::Tensor bytes = tensor_of({1, 2, 3, 4, 5, 6}, mf::dtype::uint8, {2, 3});
   const mf::Tensors tensors{{"a", bytes.transpose()},
                             {"b", bytes.select(0, 1)},
-                            {"lanes", tensor_of({7, 8, 9}, {MFY_TYPE_UINT, 8, 3}, {1})},
+                            {"lanes", tensor_of({7, 8, 9}, {MFY_DTYPE_UINT, 8, 3}, {1})},
                             {"none", stream.allocate(mf::Layout::dense(mf::dtype::int8, {0}))},
                             {odd, tensor_of({10, 11}, mf::dtype::bfloat16, {})}};
   EXPECT_EQ(mf::save_safetensors(stream, "model", tensors, {{odd, ""}}).bytes, 14U);

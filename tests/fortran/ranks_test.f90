@@ -139,7 +139,7 @@ contains
     type(mfy_scratch), save :: scratch = mfy_scratch(mfy_scratch_symmetric)
     type(mfy_buffer) :: side
     call mfy_team_reserve_scratch(team, scratch, (rank + 1)*100_int64)
-    call mfy_scratch_device(scratch, side)
+    call mfy_scratch_device_buffer(scratch, side)
     call expect(mfy_buffer_size(side) == ranks*100, "the scratch has the largest size")
     if (rank /= 0) call mfy_release(side)
     call mfy_team_release_scratch(team, stat, errmsg)

@@ -44,7 +44,7 @@ TEST(Layouts, BadOnesNameTheAxis) {
   EXPECT_FAILS(invalid_argument, whole.slice(0, 0, 1, 0), "step of 0");
   EXPECT_FAILS(out_of_range, whole.select(2, 0), "no axis 2");
   EXPECT_FAILS(invalid_argument, whole.permute({1, 1}), "axis 1 twice");
-  EXPECT_FAILS(unsupported, Layout::dense({MFY_TYPE_FLOAT, 24}, {1}), "24 bits");
+  EXPECT_FAILS(unsupported, Layout::dense({MFY_DTYPE_FLOAT, 24}, {1}), "24 bits");
 }
 
 TEST(Layouts, TypesHaveNames) {

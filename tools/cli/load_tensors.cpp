@@ -36,7 +36,7 @@ class Verifier {
     if (!file_.read(reinterpret_cast<char*>(bytes.data()), static_cast<std::streamsize>(count))) {
       throw std::runtime_error(quoted_name(path_) + " has shrunk or gone since it was loaded");
     }
-    const std::size_t width = entry.dtype.bits / (entry.dtype.code == MFY_TYPE_COMPLEX ? 16U : 8U);
+    const std::size_t width = entry.dtype.bits / (entry.dtype.code == MFY_DTYPE_COMPLEX ? 16U : 8U);
     for (std::size_t at = 0; entry.big_endian && at < count; at += width)
       std::ranges::reverse(bytes.subspan(at, width));
     return bytes;

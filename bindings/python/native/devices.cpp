@@ -105,7 +105,7 @@ class Scratch {
     Tensor tensor;
     const WithoutGil unlocked;
     mfy_buffer buffer;
-    check((host ? mfy_scratch_host : mfy_scratch_device)(&scratch_, &buffer));
+    check((host ? mfy_scratch_host_buffer : mfy_scratch_device_buffer)(&scratch_, &buffer));
     create_bytes(buffer, tensor);
     return tensor;
   }
@@ -144,7 +144,7 @@ void bind_devices(nb::module_& module) {
       .def("reserve", &Scratch::reserve)
       .def("capacity", &Scratch::capacity)
       .def("side", &Scratch::side);
-  module.def("release_scratch", [](const Device& device) { call(mfy_release_scratch, device.get()); });
+  module.def("release_scratch", [](const Device& device) { call(mfy_device_release_scratch, device.get()); });
 }
 
 }  // namespace binding

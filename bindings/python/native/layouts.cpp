@@ -24,7 +24,7 @@ Reach reach_of(const mfy_layout& layout, std::int64_t element_size) {
 void set_head(Element element, std::size_t rank, mfy_layout& layout) {
   layout.dtype = dtype_of(element);
   layout.rank = static_cast<std::uint32_t>(rank);
-  layout.offset = layout.size = 0;
+  layout.offset = layout.storage_bytes = 0;
 }
 
 }  // namespace
@@ -80,14 +80,14 @@ void create_tensor(mfy_buffer buffer, const mfy_layout& layout, bool read_only, 
 
 void create_bytes(mfy_buffer buffer, Tensor& tensor) {
   mfy_layout layout;
-  check(mfy_layout_dense({MFY_TYPE_UINT, 8, 1}, 1, &buffer.size, MFY_ROW_MAJOR, &layout));
+  check(mfy_layout_dense({MFY_DTYPE_UINT, 8, 1}, 1, &buffer.size, MFY_ORDER_ROW_MAJOR, &layout));
   create_tensor(buffer, layout, false, tensor);
 }
 
 mfy_buffer allocate_tensor(mfy_stream* stream, const mfy_layout& layout, const mfy_allocate_options* options,
                            Tensor& tensor) {
   mfy_buffer buffer;
-  check(mfy_stream_allocate(stream, layout.size, 1, options, &buffer));
+  check(mfy_stream_allocate(stream, layout.storage_bytes, 1, options, &buffer));
   create_tensor(buffer, layout, false, tensor);
   return buffer;
 }
@@ -105,7 +105,7 @@ HostArray::HostArray(nb::handle array, Element element, bool written) {
   }
   const Reach reach = reach_of(layout_, view_.itemsize);
   layout_.offset = static_cast<std::uint64_t>(-reach.low);
-  layout_.size = static_cast<std::uint64_t>(reach.high - reach.low);
+  layout_.storage_bytes = static_cast<std::uint64_t>(reach.high - reach.low);
 }
 
 }  // namespace binding

@@ -56,7 +56,7 @@ class HostArray {
 
   /// The lowest element.
   void* data() const { return static_cast<char*>(view_.buf) - layout_.offset; }
-  std::uint64_t size() const { return layout_.size; }
+  std::uint64_t size() const { return layout_.storage_bytes; }
   const mfy_layout& layout() const { return layout_; }
   bool read_only() const { return view_.readonly != 0; }
 

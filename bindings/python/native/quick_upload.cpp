@@ -41,7 +41,7 @@ constinit Package* package = nullptr;
 Tensor upload_new(const Stream& stream, nb::handle array, Element element) {
   const HostArray host(array, element, false);
   mfy_layout dense;
-  check(mfy_layout_dense(host.layout().dtype, host.layout().rank, host.layout().shape, MFY_ROW_MAJOR, &dense));
+  check(mfy_layout_dense(host.layout().dtype, host.layout().rank, host.layout().shape, MFY_ORDER_ROW_MAJOR, &dense));
   Tensor tensor;
   const WithoutGil unlocked;
   const mfy_buffer buffer = allocate_tensor(stream.get(), dense, nullptr, tensor);

@@ -8,26 +8,26 @@ MFY_BEGIN
 
 /** Numbered as in DLPack. */
 enum {
-  MFY_TYPE_INT = 0,
-  MFY_TYPE_UINT = 1,
-  MFY_TYPE_FLOAT = 2,
-  MFY_TYPE_BFLOAT = 4,
-  MFY_TYPE_COMPLEX = 5,
-  MFY_TYPE_BOOL = 6,
-  MFY_TYPE_FLOAT8_E3M4 = 7,
-  MFY_TYPE_FLOAT8_E4M3 = 8,
-  MFY_TYPE_FLOAT8_E4M3B11FNUZ = 9,
-  MFY_TYPE_FLOAT8_E4M3FN = 10,
-  MFY_TYPE_FLOAT8_E4M3FNUZ = 11,
-  MFY_TYPE_FLOAT8_E5M2 = 12,
-  MFY_TYPE_FLOAT8_E5M2FNUZ = 13,
-  MFY_TYPE_FLOAT8_E8M0FNU = 14,
-  MFY_TYPE_FLOAT6_E2M3FN = 15,
-  MFY_TYPE_FLOAT6_E3M2FN = 16,
-  MFY_TYPE_FLOAT4_E2M1FN = 17
+  MFY_DTYPE_INT = 0,
+  MFY_DTYPE_UINT = 1,
+  MFY_DTYPE_FLOAT = 2,
+  MFY_DTYPE_BFLOAT = 4,
+  MFY_DTYPE_COMPLEX = 5,
+  MFY_DTYPE_BOOL = 6,
+  MFY_DTYPE_FLOAT8_E3M4 = 7,
+  MFY_DTYPE_FLOAT8_E4M3 = 8,
+  MFY_DTYPE_FLOAT8_E4M3B11FNUZ = 9,
+  MFY_DTYPE_FLOAT8_E4M3FN = 10,
+  MFY_DTYPE_FLOAT8_E4M3FNUZ = 11,
+  MFY_DTYPE_FLOAT8_E5M2 = 12,
+  MFY_DTYPE_FLOAT8_E5M2FNUZ = 13,
+  MFY_DTYPE_FLOAT8_E8M0FNU = 14,
+  MFY_DTYPE_FLOAT6_E2M3FN = 15,
+  MFY_DTYPE_FLOAT6_E3M2FN = 16,
+  MFY_DTYPE_FLOAT4_E2M1FN = 17
 };
 
-/** DLPack's DLDataType: {MFY_TYPE_FLOAT, 32, 1} is a float. An element has `lanes` numbers of `bits` each. */
+/** DLPack's DLDataType: {MFY_DTYPE_FLOAT, 32, 1} is a float. An element has `lanes` numbers of `bits` each. */
 typedef struct mfy_dtype {
   uint8_t code;
   uint8_t bits;
@@ -46,13 +46,13 @@ typedef struct mfy_layout {
   mfy_dtype dtype;
   uint32_t rank;
   uint64_t offset;
-  uint64_t size; /* the bytes of storage that it needs, padding included; 0 for just what its elements reach */
+  uint64_t storage_bytes; /* what it needs, padding included; 0 for just what its elements reach */
   uint64_t shape[MFY_MAX_RANK];
   int64_t strides[MFY_MAX_RANK];
 } mfy_layout;
 
 typedef int32_t mfy_order;
-enum { MFY_ROW_MAJOR = 0, MFY_COLUMN_MAJOR = 1 };
+enum { MFY_ORDER_ROW_MAJOR = 0, MFY_ORDER_COLUMN_MAJOR = 1 };
 
 /* Each array has `rank` entries. A size, a stride or a count of 2^60 or more gives MFY_ERROR_OUT_OF_RANGE. */
 
@@ -84,7 +84,7 @@ MFY_API mfy_status mfy_layout_select(const mfy_layout* layout, uint64_t axis, ui
 /** Axis i of the view is axis `axes[i]` of the layout. `count` is the rank. */
 MFY_API mfy_status mfy_layout_permute(const mfy_layout* layout, const uint64_t* axes, uint64_t count, mfy_layout* view);
 
-/** Checks a layout that you filled in yourself, and sets its size if that is 0. */
+/** Checks a layout that you filled in yourself, and sets `storage_bytes` if that is 0. */
 MFY_API mfy_status mfy_layout_complete(mfy_layout* layout);
 /** Whether its elements lie in that order with no gaps. */
 MFY_API mfy_status mfy_layout_is_dense(const mfy_layout* layout, mfy_order order, bool* dense);

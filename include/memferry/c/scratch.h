@@ -33,14 +33,14 @@ MFY_API mfy_status mfy_scratch_reserve(mfy_scratch* scratch, mfy_device* device,
 MFY_API mfy_status mfy_scratch_capacity(const mfy_scratch* scratch, uint64_t* capacity);
 
 /** A new reference to one side's whole capacity: release it. A device-only scratch has no host side. */
-MFY_API mfy_status mfy_scratch_host(const mfy_scratch* scratch, mfy_buffer* buffer);
-MFY_API mfy_status mfy_scratch_device(const mfy_scratch* scratch, mfy_buffer* buffer);
+MFY_API mfy_status mfy_scratch_host_buffer(const mfy_scratch* scratch, mfy_buffer* buffer);
+MFY_API mfy_status mfy_scratch_device_buffer(const mfy_scratch* scratch, mfy_buffer* buffer);
 
 /** Frees one scratch. These two can be repeated, and leave each scratch unbound and ready to grow again. The
  *  storage of a team's scratch stays until the team releases it. */
 MFY_API void mfy_scratch_release(mfy_scratch* scratch);
 /** Frees every scratch of a device, or of all devices if it is null. It leaves symmetric ones alone. */
-MFY_API mfy_status mfy_release_scratch(mfy_device* device);
+MFY_API mfy_status mfy_device_release_scratch(mfy_device* device);
 
 MFY_END
 

@@ -15,7 +15,7 @@ MFY_API void mfy_stream_retain(mfy_stream* stream);
 /** Queued work still runs. Does not wait for it, unless this closes the device. */
 MFY_API void mfy_stream_release(mfy_stream* stream);
 /** The stream's device, on the stream's reference. */
-MFY_API mfy_status mfy_stream_device(mfy_stream* stream, mfy_device** device);
+MFY_API mfy_status mfy_stream_get_device(mfy_stream* stream, mfy_device** device);
 
 /** Waits for all the stream's work. */
 MFY_API mfy_status mfy_stream_sync(mfy_stream* stream);

@@ -52,9 +52,39 @@ static inline mfy_status mfy_mpi_engine_close(void* data) {
   return mfy_mpi_status_of(MPI_Comm_free(&comm));
 }
 
+static inline mfy_status mfy_mpi_find_node(MPI_Comm comm, int* node_rank, int* node_size) {
+  if (!mfy_mpi_engine_is_running(NULL)) {
+    return mfy_fail(MFY_ERROR_MISUSE, "MPI is not running: it has been finalised, or MPI_Init was never called");
+  }
+  int joins_two_groups = 0;
+  if (comm != MPI_COMM_NULL) MPI_Comm_test_inter(comm, &joins_two_groups);
+  if (comm == MPI_COMM_NULL || joins_two_groups) {
+    return mfy_fail(MFY_ERROR_INVALID_ARGUMENT, "the communicator is null, or an intercommunicator");
+  }
+  MPI_Comm node = MPI_COMM_NULL;
+  const int code = MPI_Comm_split_type(comm, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
+  if (code != MPI_SUCCESS) return mfy_mpi_status_of(code);
+  MPI_Comm_rank(node, node_rank);
+  MPI_Comm_size(node, node_size);
+  return mfy_mpi_status_of(MPI_Comm_free(&node));
+}
+
+/** Collective. Open MPI 4 gives the ordinary windows of sibling communicators on one node the same backing file. */
+static inline int mfy_mpi_create_window(MPI_Comm comm, bool is_one_node, MPI_Aint size, char** base, MPI_Win* window) {
+  if (!is_one_node) return MPI_Win_allocate(size, 1, MPI_INFO_NULL, comm, base, window);
+  MPI_Info hints = MPI_INFO_NULL;
+  MPI_Info_create(&hints);
+  MPI_Info_set(hints, "alloc_shared_noncontig", "true"); /* so that each rank's pages may lie near it */
+  const int code = MPI_Win_allocate_shared(size, 1, hints, comm, base, window);
+  MPI_Info_free(&hints);
+  return code;
+}
+
 static inline mfy_status mfy_mpi_engine_allocate(void* data, uint64_t size, uint64_t alignment, mfy_heap_block* block) {
   MPI_Comm comm = mfy_mpi_comm_in(data);
-  int ranks = 0;
+  int ranks = 0, node_rank = 0, node_size = 0;
+  const mfy_status found = mfy_mpi_find_node(comm, &node_rank, &node_size);
+  if (found != MFY_OK) return found;
   MPI_Comm_size(comm, &ranks);
   mfy_mpi_block* const kept = (mfy_mpi_block*)malloc(sizeof *kept + (size_t)ranks * sizeof(int));
   int all_have_one = kept != NULL;
@@ -63,7 +93,7 @@ static inline mfy_status mfy_mpi_engine_allocate(void* data, uint64_t size, uint
   int code = MPI_Allreduce(MPI_IN_PLACE, &all_have_one, 1, MPI_INT, MPI_LAND, comm);
   if (code == MPI_SUCCESS && !(kept && all_have_one)) code = MPI_ERR_NO_MEM;
   if (code == MPI_SUCCESS) {
-    code = MPI_Win_allocate((MPI_Aint)(size + alignment), 1, MPI_INFO_NULL, comm, &base, &kept->window);
+    code = mfy_mpi_create_window(comm, node_size == ranks, (MPI_Aint)(size + alignment), &base, &kept->window);
     skip = (int)((alignment - (uintptr_t)base % alignment) % alignment);
     /* A rank that got no window takes part too, as the others may have one. */
     const int gathered = MPI_Allgather(&skip, 1, MPI_INT, mfy_mpi_skips(kept), 1, MPI_INT, comm);
@@ -100,9 +130,9 @@ static inline mfy_status mfy_mpi_engine_receive(void* data, void* destination, u
 }
 
 static inline MPI_Datatype mfy_mpi_type_of(mfy_dtype dtype) {
-  const bool is_signed = dtype.code == MFY_TYPE_INT;
-  if (dtype.code == MFY_TYPE_FLOAT) return dtype.bits == 32 ? MPI_FLOAT : MPI_DOUBLE;
-  if (dtype.code == MFY_TYPE_COMPLEX) return dtype.bits == 64 ? MPI_C_FLOAT_COMPLEX : MPI_C_DOUBLE_COMPLEX;
+  const bool is_signed = dtype.code == MFY_DTYPE_INT;
+  if (dtype.code == MFY_DTYPE_FLOAT) return dtype.bits == 32 ? MPI_FLOAT : MPI_DOUBLE;
+  if (dtype.code == MFY_DTYPE_COMPLEX) return dtype.bits == 64 ? MPI_C_FLOAT_COMPLEX : MPI_C_DOUBLE_COMPLEX;
   if (dtype.bits == 8) return is_signed ? MPI_INT8_T : MPI_UINT8_T;
   if (dtype.bits == 16) return is_signed ? MPI_INT16_T : MPI_UINT16_T;
   if (dtype.bits == 32) return is_signed ? MPI_INT32_T : MPI_UINT32_T;
@@ -131,23 +161,6 @@ static inline mfy_status mfy_mpi_engine_test(void* data, uint64_t ticket, bool* 
   }
   *done = is_done != 0;
   return mfy_mpi_status_of(code);
-}
-
-static inline mfy_status mfy_mpi_find_node(MPI_Comm comm, int* node_rank, int* node_size) {
-  if (!mfy_mpi_engine_is_running(NULL)) {
-    return mfy_fail(MFY_ERROR_MISUSE, "MPI is not running: it has been finalised, or MPI_Init was never called");
-  }
-  int joins_two_groups = 0;
-  if (comm != MPI_COMM_NULL) MPI_Comm_test_inter(comm, &joins_two_groups);
-  if (comm == MPI_COMM_NULL || joins_two_groups) {
-    return mfy_fail(MFY_ERROR_INVALID_ARGUMENT, "the communicator is null, or an intercommunicator");
-  }
-  MPI_Comm node = MPI_COMM_NULL;
-  const int code = MPI_Comm_split_type(comm, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
-  if (code != MPI_SUCCESS) return mfy_mpi_status_of(code);
-  MPI_Comm_rank(node, node_rank);
-  MPI_Comm_size(node, node_size);
-  return mfy_mpi_status_of(MPI_Comm_free(&node));
 }
 
 /** Collective: this rank's own failure, or else that of another with its number and message. */
