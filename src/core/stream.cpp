@@ -58,6 +58,8 @@ Stream::Stream(Device& device, std::shared_ptr<Queue> adopted)
 
 Stream::~Stream() {
   if (owner_) owner_->uses.of(timeline_).last = timeline_.tick_after_native_work(unlimited);
+  // The user cannot wait for a failed stream, and its timeline forgets the failure when it is used again.
+  if (timeline_.broken()) checker::learn(timeline_);
   device_->close_timeline(timeline_);
 }
 
