@@ -14,7 +14,7 @@ for program in memferry conformance_tests file_tests memferry_benchmarks example
   if [[ -e $build/bin/$program ]]; then strip -o "$kit/bin/$program" "$build/bin/$program"; fi
 done
 strip -o "$kit/lib/libmemferry.so.0" "$build/lib/libmemferry.so.0"
-"${CC:-cc}" -shared -fPIC -o "$kit/lib/libkeep_context.so" "$(dirname "$0")/../tests/cuda/preload/keep_context.c" -ldl
+if [[ -e $build/tests/libkeep_context.so ]]; then cp "$build/tests/libkeep_context.so" "$kit/lib"; fi
 # The script uses one of these only where the machine lacks its own, which may be newer.
 ldd "$build/bin/memferry_benchmarks" | awk '$1 !~ /^lib(c|m|dl|rt|pthread|memferry)\.so/ && $3 ~ /^\// { print $3 }' |
   xargs -r cp -L -t "$kit/spare"

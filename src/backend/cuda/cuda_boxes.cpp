@@ -25,7 +25,7 @@ bool is_accepted(CUresult result, const char* call) {
 
 template <class Copy>
 Copy describe(CopyEnd from, CopyEnd to, const Box& box) {
-  Copy copy{};
+  Copy copy{};  // NOLINT(bugprone-invalid-enum-default-initialization): both are set next
   copy.srcMemoryType = from.place.storage ? CU_MEMORYTYPE_DEVICE : CU_MEMORYTYPE_HOST;
   copy.dstMemoryType = to.place.storage ? CU_MEMORYTYPE_DEVICE : CU_MEMORYTYPE_HOST;
   copy.srcHost = from.host;

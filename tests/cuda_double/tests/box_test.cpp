@@ -6,7 +6,7 @@
 using Boxes = DoubleTest;
 
 TEST_F(Boxes, PitchesMustHoldTheirRowsAndStayInsideTheMemory) {
-  CUDA_MEMCPY2D copy{};
+  CUDA_MEMCPY2D copy{};  // NOLINT(bugprone-invalid-enum-default-initialization): both are set next
   copy.srcMemoryType = CU_MEMORYTYPE_DEVICE;
   copy.srcDevice = device;
   copy.dstMemoryType = CU_MEMORYTYPE_HOST;
