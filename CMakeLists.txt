@@ -17,6 +17,7 @@ option(MEMFERRY_FORTRAN "Build the Fortran module" OFF)
 option(MEMFERRY_MPI "Build the Fortran module, tests, examples and benchmarks that need MPI" OFF)
 option(MEMFERRY_NVSHMEM "Build the check of the NVSHMEM adapter, with the package at NVSHMEM_ROOT" OFF)
 option(MEMFERRY_INSTALL "Generate install rules" ${PROJECT_IS_TOP_LEVEL})
+option(MEMFERRY_UNITY_TESTS "Compile each test program as one file: quicker from cold, slower after an edit" OFF)
 option(MEMFERRY_WERROR "Treat warnings as errors" OFF)
 set(MEMFERRY_SANITIZE "" CACHE STRING "Sanitizers, as -fsanitize takes them")
 

@@ -7,48 +7,52 @@ import argparse
 import os
 import statistics
 import time
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import pyopencl.array as cl_array
 import safetensors
 import safetensors.numpy
-from upload import describe, interleave
+from upload import Sampler, describe, interleave
 
 import memferry as mf
 import memferry.opencl
 
 
-def drop_from_cache(path):
+def drop_from_cache(path: str) -> None:
     with open(path, "rb") as file:
         os.fsync(file.fileno())
         os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 class Benchmark:
-    def __init__(self, path):
+    def __init__(self, path: str) -> None:
         self.path = path
         self.device = mf.Device("opencl")
         self.queue = memferry.opencl.queue(self.device.stream())
 
-    def ours(self):
+    def ours(self) -> Any:
         return mf.load(self.path, self.device)
 
-    def all_at_once(self):
+    def all_at_once(self) -> Any:
         arrays = safetensors.numpy.load_file(self.path)
         return {name: cl_array.to_device(self.queue, array) for name, array in arrays.items()}
 
-    def one_by_one(self):
+    def one_by_one(self) -> Any:
         with safetensors.safe_open(self.path, "np") as file:
             return {name: cl_array.to_device(self.queue, file.get_tensor(name)) for name in file.offset_keys()}
 
-    def verify(self, tensors):
+    def verify(self, tensors: dict[str, Any]) -> None:
         with safetensors.safe_open(self.path, "np") as file:
-            read = (lambda t: t.numpy()) if isinstance(next(iter(tensors.values())), mf.Tensor) else (lambda t: t.get())
+            read: Callable[[Any], Any] = (
+                mf.Tensor.numpy if isinstance(next(iter(tensors.values())), mf.Tensor) else cl_array.Array.get
+            )
             if not all(np.array_equal(read(tensors[name]), file.get_tensor(name)) for name in file.offset_keys()):
                 raise SystemExit("a tensor arrived wrong")
 
-    def sampler(self, load, is_cold):
-        def sample(verify):
+    def sampler(self, load: Callable[[], Any], is_cold: bool) -> Sampler:
+        def sample(verify: bool) -> float:
             load()
             self.device.trim()
             if is_cold:
@@ -65,7 +69,7 @@ class Benchmark:
 
         return sample
 
-    def compare(self, is_cold, rounds, target):
+    def compare(self, is_cold: bool, rounds: int, target: float) -> None:
         sides = {"load": self.ours, "load_file, to_device": self.all_at_once, "safe_open, to_device": self.one_by_one}
         samples = interleave([self.sampler(load, is_cold) for load in sides.values()], rounds)
         ours, *peers = map(statistics.median, samples)
@@ -78,7 +82,7 @@ class Benchmark:
         )
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("file", help="a safetensors file of types that NumPy has, such as GPT-2's")
     parser.add_argument("--rounds", type=int, default=5)

@@ -6,7 +6,7 @@
 namespace bench {
 namespace {
 
-using Words = std::vector<std::uint32_t, mf::ImportAllocator<std::uint32_t>>;
+using ImportableWords = std::vector<std::uint32_t, mf::ImportAllocator<std::uint32_t>>;
 
 class SharedWords {
  public:
@@ -34,7 +34,7 @@ class SharedWords {
 
  private:
   mf::Stream stream_;
-  Words home_;
+  ImportableWords home_;
   mf::Buffer<std::uint32_t> import_;
 };
 

@@ -9,7 +9,7 @@
 namespace bench {
 namespace {
 
-using Words = std::vector<cl_uint, mf::ImportAllocator<cl_uint>>;
+using ImportableWords = std::vector<std::uint32_t, mf::ImportAllocator<std::uint32_t>>;
 
 constexpr const char* source = "kernel void add(global uint* words, uint step) { words[get_global_id(0)] += step; }";
 constexpr cl_uint step = 3;
@@ -50,7 +50,7 @@ struct Data {
 
   std::span<std::byte> bytes() { return std::as_writable_bytes(std::span(words)); }
 
-  Words words;
+  ImportableWords words;
   cl_uint launches = 0;
 };
 

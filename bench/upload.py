@@ -8,25 +8,39 @@ import argparse
 import ctypes
 import statistics
 import time
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import numpy as np
+import numpy.typing as npt
 import pyopencl.array as cl_array
 import pyopencl.tools as cl_tools
 
 import memferry as mf
 import memferry.opencl
 
+T = TypeVar("T")
+Array = npt.NDArray[Any]
+Sampler = Callable[[bool], float]  # told whether to verify, it gives seconds
+Samples = list[float]
 
-def sampler(upload, read, array, calls=1, reset=lambda: None):
+
+def sampler(
+    upload: Callable[[Array], T],
+    read: Callable[[T], Array],
+    array: Array,
+    calls: int = 1,
+    reset: Callable[[], None] = lambda: None,
+) -> Sampler:
     """Takes one sample of the seconds that a call takes. `reset` runs, untimed, once the result has been dropped."""
 
-    def run():
+    def run() -> tuple[float, T]:
         start = time.perf_counter()
         for _ in range(calls):
             result = upload(array)
         return (time.perf_counter() - start) / calls, result
 
-    def sample(verify):
+    def sample(verify: bool) -> float:
         run()
         reset()
         seconds, result = run()
@@ -39,23 +53,23 @@ def sampler(upload, read, array, calls=1, reset=lambda: None):
     return sample
 
 
-def interleave(rivals, rounds):
+def interleave(rivals: list[Sampler], rounds: int) -> list[Samples]:
     """The samples of each rival. Each round starts one rival later."""
-    samples = [[] for _ in rivals]
+    samples: list[Samples] = [[] for _ in rivals]
     for turn in range(rounds):
         for index in np.roll(range(len(rivals)), -turn):
-            samples[index].append(rivals[index](verify=turn == rounds - 1))
+            samples[index].append(rivals[index](turn == rounds - 1))
     return samples
 
 
-def describe(name, samples):
+def describe(name: str, samples: Samples) -> str:
     low, median, high = np.quantile(samples, [0.25, 0.5, 0.75])
     scale, unit = (1e3, "ms") if median >= 1e-3 else (1e6, "us")
     return f"{name} {median * scale:.2f} {unit} +-{50 * (high - low) / median:.0f}%"
 
 
 class Benchmark:
-    def __init__(self, peer_library, quick):
+    def __init__(self, peer_library: str, quick: bool) -> None:
         self.quick = quick
         self.device = mf.Device("opencl")
         self.stream = self.device.stream()
@@ -64,51 +78,53 @@ class Benchmark:
         self.in_cpp.argtypes = ctypes.c_char_p, ctypes.c_void_p, ctypes.c_size_t, ctypes.c_size_t
         self.in_cpp.restype = ctypes.c_double
 
-    def random(self, *shape):
+    def random(self, *shape: int) -> Array:
         return np.random.default_rng(1).random([min(n, 1024) if self.quick else n for n in shape], np.float32)
 
-    def ours(self, array, **options):
+    def ours(self, array: Array, **options: Any) -> Sampler:
         return sampler(self.device.upload, mf.Tensor.numpy, array, **options)
 
-    def theirs(self, array, pooled=False, prepare=None, **options):
+    def theirs(
+        self, array: Array, pooled: bool = False, prepare: Callable[[Array], Array] | None = None, **options: Any
+    ) -> Sampler:
         pool = cl_tools.MemoryPool(cl_tools.ImmediateAllocator(self.queue)) if pooled else None
 
-        def upload(given):
+        def upload(given: Array) -> Any:
             return cl_array.to_device(self.queue, prepare(given) if prepare else given, allocator=pool)
 
         return sampler(upload, cl_array.Array.get, array, **options)
 
-    def report(self, work, ours, peer, samples, result, met):
+    def report(self, work: str, ours: Samples, peer: str, samples: Samples, result: str, met: bool | None) -> None:
         verdict = "" if self.quick or met is None else ": met" if met else ": MISSED"
         print(f"  {work:34} {describe('memferry', ours):30} {describe(peer, samples):36} {result}{verdict}", flush=True)
 
-    def speedup(self, work, ours, peer, samples, target=None):
+    def speedup(self, work: str, ours: Samples, peer: str, samples: Samples, target: float | None = None) -> None:
         ratio = statistics.median(samples) / statistics.median(ours)
         result = f"{ratio:.2f}x the speed" + (f", target at least {target}" if target else "")
-        self.report(work, ours, peer, samples, result, target and ratio >= target)
+        self.report(work, ours, peer, samples, result, ratio >= target if target else None)
 
-    def unpooled(self, rounds):
+    def unpooled(self, rounds: int) -> None:
         array = self.random(2**27)
         ours, theirs = interleave([self.ours(array, reset=self.device.trim), self.theirs(array)], rounds)
         self.speedup("512 MiB, neither pooled", ours, "to_device", theirs, 6)
 
-    def pooled(self, rounds):
+    def pooled(self, rounds: int) -> None:
         array = self.random(2**27)
         ours, theirs = interleave([self.ours(array), self.theirs(array, pooled=True)], rounds)
         self.speedup("512 MiB, both pooled", ours, "to_device", theirs, 1.3)
 
-    def transposed(self, rounds):
+    def transposed(self, rounds: int) -> None:
         array = self.random(4096, 4096).T
         rivals = [self.ours(array), *(self.theirs(array, pooled, np.ascontiguousarray) for pooled in (False, True))]
         ours, theirs, pooled = interleave(rivals, rounds)
         self.speedup("4096 x 4096, transposed", ours, "NumPy, to_device", theirs, 10)
         self.speedup("4096 x 4096, transposed", ours, "NumPy, pooled", pooled, 10)
 
-    def small(self, rounds):
+    def small(self, rounds: int) -> None:
         array, calls = self.random(1024), 10 if self.quick else 5000
 
-        def in_cpp(verify):
-            seconds = self.in_cpp(self.device.name.encode(), array.ctypes.data, array.size, calls)
+        def in_cpp(verify: bool) -> float:
+            seconds: float = self.in_cpp(self.device.name.encode(), array.ctypes.data, array.size, calls)
             if seconds < 0:
                 raise SystemExit("the C++ upload failed")
             return seconds
@@ -121,7 +137,7 @@ class Benchmark:
         self.report("4 KiB", ours, "C++", cpp, f"{over:.2f} us more, target under 1", over < 1)
 
 
-def main():
+def main() -> None:
     cases = ["unpooled", "pooled", "transposed", "small"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("peer_library", help="the library that upload_peer.cpp builds")

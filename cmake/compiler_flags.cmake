@@ -10,8 +10,7 @@ if(MEMFERRY_SANITIZE)
   add_link_options(-fsanitize=${MEMFERRY_SANITIZE})
 endif()
 
-# Parsing these is most of the time that a small source takes. clang-tidy runs without them, so it still finds a missing
-# include.
+# Parsing these is most of the time that a small source takes.
 function(memferry_precompile target)
   set(headers algorithm array atomic chrono condition_variable deque functional list map memory mutex optional span
               string thread unordered_map vector ${ARGN})

@@ -10,22 +10,23 @@ import re
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 RECORD = ROOT / "tests/abi/record.txt"
 
 
-def tidy(declaration):
+def tidy(declaration: str) -> str:
     return " ".join(declaration.split())
 
 
-def without_names(parameters):
+def without_names(parameters: str) -> str:
     """'(void* data, uint64_t size)' becomes '(void*, uint64_t)'."""
     return re.sub(r"(?<=[\w*]) \w+(?=[,)])", "", tidy(parameters))
 
 
-def members(body):
+def members(body: str) -> Iterator[tuple[str, str]]:
     """The name and the type of each member of a struct."""
     for declaration in filter(None, map(tidy, body.split(";"))):
         if function := re.fullmatch(r"(.*) \(\*(\w+)\)(\(.*\))", declaration):
@@ -37,19 +38,19 @@ def members(body):
             yield re.sub(r"\[.*", "", each), kind + ("[]" if "[" in each else "")
 
 
-def measured(headers, include, facts):
+def measured(headers: list[Path], include: Path, facts: list[tuple[str, ...]]) -> list[str]:
     """Has the compiler fill in the numbers. Each fact is a format and the expressions for it."""
     source = ["#include <stdio.h>", *(f'#include "{header}"' for header in headers), "int main(void) {"]
     for form, *values in facts:
         source.append(f'printf("{form}\\n"' + "".join(f", (long long)({value})" for value in values) + ");")
     with tempfile.TemporaryDirectory() as folder:
         program = Path(folder) / "measure"
-        command = [os.environ.get("CC", "cc"), f"-I{include}", "-xc", "-", "-o", program]
+        command = [os.environ.get("CC", "cc"), f"-I{include}", "-xc", "-", "-o", str(program)]
         subprocess.run(command, input="\n".join([*source, "}"]), text=True, check=True)
         return subprocess.check_output([program], text=True).splitlines()
 
 
-def describe(library, include):
+def describe(library: Path, include: Path) -> tuple[list[str], set[str]]:
     """The lines of the record, and the symbols that are exported without a declaration or the other way round."""
     headers = [*sorted(include.glob("memferry/c/*.h")), include / "memferry/interop/dlpack.h"]
     text = re.sub(r"/\*.*?\*/", "", "".join(header.read_text() for header in headers), flags=re.DOTALL)
@@ -67,7 +68,7 @@ def describe(library, include):
         lines.append(f"type {name}: {result} (*){without_names(parameters)}")
 
     constants = re.findall(r"\b(MFY_\w+) = ", text) + re.findall(r"#define (MFY_(?!VERSION)\w+) [\d(U]", text)
-    facts = [(f"constant {name}: %lld", name) for name in constants]
+    facts: list[tuple[str, ...]] = [(f"constant {name}: %lld", name) for name in constants]
     for body, struct in re.findall(r"typedef struct \w* ?\{(.*?)\} (\w+);", text, re.DOTALL):
         if "struct_size" not in body:  # one that states its size may grow
             facts.append((f"struct {struct}: %lld bytes", f"sizeof({struct})"))
@@ -80,10 +81,10 @@ def describe(library, include):
     return sorted(lines + measured(headers, include, facts)), set(exported) ^ {name for _, name, _ in declared}
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("action", choices=["check", "write"])
-    parser.add_argument("library", nargs="?", default=ROOT / "build/lib/libmemferry.so")
+    parser.add_argument("library", nargs="?", type=Path, default=ROOT / "build/lib/libmemferry.so")
     parser.add_argument("--include", type=Path, default=ROOT / "include", help="the folder of the public headers")
     arguments = parser.parse_args()
     lines, unmatched = describe(arguments.library, arguments.include.resolve())

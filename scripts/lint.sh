@@ -44,11 +44,4 @@ matching '^include/.*\.(h|hpp)$' | while read -r header; do
 done | xargs -r -P "$jobs" -L 1 env
 
 echo "== clang-tidy"
-# Clang cannot read GCC's precompiled headers.
-mkdir -p build/lint
-sed -E 's/ -Winvalid-pch -include [^ ]*cmake_pch\.hx*//' build/compile_commands.json >build/lint/compile_commands.json
-# Only what the build compiles has flags. The analyzer's default depth would take five times as long.
-matching '\.(c|cpp)$' | while read -r source; do
-  if grep -qF "\"file\": \"$PWD/$source\"" build/compile_commands.json; then echo "$source"; fi
-done | xargs -r -P "$jobs" -n 1 clang-tidy-22 --quiet -p build/lint --extra-arg=-Wno-unknown-warning-option \
-  --extra-arg=-Xclang --extra-arg=-analyzer-config --extra-arg=-Xclang --extra-arg=max-nodes=10000
+matching '\.(c|cpp)$' | xargs -r scripts/tidy.py

@@ -2,6 +2,12 @@ find_package(GTest REQUIRED)
 
 include(devices.cmake)
 
+if(MEMFERRY_UNITY_TESTS)
+  set(CMAKE_UNITY_BUILD ON)
+  set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
+  set(CMAKE_DISABLE_PRECOMPILE_HEADERS ON)
+endif()
+
 add_library(test_support STATIC support/bytes.cpp)
 target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(test_support PUBLIC memferry GTest::gtest_main memferry_warnings)

@@ -2,19 +2,24 @@
 
 import collections
 import itertools
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import numpy as np
+import numpy.typing as npt
 
 import memferry as mf
 
+Array = npt.NDArray[Any]
 
-def prefetch(dataset, batches, compute, depth=2):
+
+def prefetch(dataset: Array, batches: Iterable[Array], compute: mf.Stream, depth: int = 2) -> Iterator[mf.Tensor]:
     """Yields the rows that each of `batches` lists, as a tensor that is ready for work on the stream `compute`."""
     device = compute.device
     copies = device.stream()
 
-    def load(rows):
+    def load(rows: Array) -> tuple[mf.Tensor, mf.Event]:
         # Both come from pools, and neither is reused while queued work still needs it.
         pinned = device.pinned_empty((len(rows), *dataset.shape[1:]), dataset.dtype)
         batch = copies.empty(pinned.shape, pinned.dtype)
@@ -32,7 +37,7 @@ def prefetch(dataset, batches, compute, depth=2):
             yield batch
 
 
-def main():
+def main() -> None:
     rng = np.random.default_rng(1)
     dataset = rng.integers(0, 256, (2000, 32, 32, 3), np.uint8)
     order = rng.permutation(len(dataset))

@@ -1,6 +1,7 @@
 """y = a * x + y on any device. The kernel is given in three forms, and each device takes its own."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 import memferry as mf
 
@@ -33,7 +34,7 @@ PTX = """
 }"""
 
 
-def on_host(grid, n, a, x, y):
+def on_host(grid: object, n: int, a: float, x: NDArray[np.float32], y: NDArray[np.float32]) -> None:
     y[:n] += a * x[:n]
 
 

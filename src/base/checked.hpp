@@ -14,6 +14,7 @@ static_assert(sizeof(void*) == sizeof(Size), "memferry needs a 64-bit target");
 inline constexpr Size kib = 1024;
 inline constexpr Size mib = 1024 * kib;
 inline constexpr Size gib = 1024 * mib;
+inline constexpr Size cache_line = 64;
 inline constexpr Size unlimited = std::numeric_limits<Size>::max();
 
 constexpr std::optional<Size> checked_add(Size a, Size b) {

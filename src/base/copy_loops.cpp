@@ -15,16 +15,15 @@ void copy_portable(std::byte* to, const std::byte* from, Size bytes) { std::memc
 
 #if defined(__x86_64__)
 
-constexpr Size line = 64;
-constexpr Size stride = 4 * line;
+constexpr Size stride = 4 * cache_line;
 
 [[gnu::target("avx512f")]] void stream_avx512(std::byte* to, const std::byte* from, Size bytes) {
   for (Size at = 0; at < bytes; at += stride) {
     auto* out = reinterpret_cast<__m512i*>(to + at);
     const __m512i a = _mm512_loadu_si512(from + at);
-    const __m512i b = _mm512_loadu_si512(from + at + line);
-    const __m512i c = _mm512_loadu_si512(from + at + 2 * line);
-    const __m512i d = _mm512_loadu_si512(from + at + 3 * line);
+    const __m512i b = _mm512_loadu_si512(from + at + cache_line);
+    const __m512i c = _mm512_loadu_si512(from + at + 2 * cache_line);
+    const __m512i d = _mm512_loadu_si512(from + at + 3 * cache_line);
     _mm512_stream_si512(out, a);
     _mm512_stream_si512(out + 1, b);
     _mm512_stream_si512(out + 2, c);
@@ -33,7 +32,7 @@ constexpr Size stride = 4 * line;
 }
 
 [[gnu::target("avx2")]] void stream_avx2(std::byte* to, const std::byte* from, Size bytes) {
-  for (Size at = 0; at < bytes; at += line) {
+  for (Size at = 0; at < bytes; at += cache_line) {
     const auto* in = reinterpret_cast<const __m256i*>(from + at);
     auto* out = reinterpret_cast<__m256i*>(to + at);
     const __m256i low = _mm256_loadu_si256(in);
@@ -46,7 +45,7 @@ constexpr Size stride = 4 * line;
 /// `stream` needs a destination on a line boundary and whole strides; memcpy does the two ends.
 template <auto stream>
 void copy_streaming(std::byte* to, const std::byte* from, Size bytes) {
-  const Size head = std::min(bytes, round_up(address_of(to), line) - address_of(to));
+  const Size head = std::min(bytes, round_up(address_of(to), cache_line) - address_of(to));
   const Size body = round_down(bytes - head, stride);
   std::memcpy(to, from, head);
   stream(to + head, from + head, body);

@@ -8,7 +8,6 @@
 namespace mfy {
 namespace {
 
-constexpr Size line = 64;
 // What a thread takes at a time, counted as the time of copying so many contiguous bytes.
 constexpr Size task_cost = 256 * kib;
 // A piece in a list costs about a cache miss, whatever its size.
@@ -51,7 +50,7 @@ void copy_planes(std::byte* to, const std::byte* from, const Strides& outer, con
                  const PlaneLoop& loop) {
   // Gaps are read and written with the runs around them, as far as they share cache lines.
   const Size gaps = plane.transposes() ? 0 : std::max(magnitude(plane.from_column), magnitude(plane.to_column));
-  const Size cost = std::max(plane.run, std::min(gaps, plane.run + line));
+  const Size cost = std::max(plane.run, std::min(gaps, plane.run + cache_line));
   const auto [rows, columns] = tile_of(plane, cost);
   const Size down = divide_up(plane.rows, rows);
   const Size across = divide_up(plane.columns, columns);
@@ -91,8 +90,8 @@ void cpu_copy(std::byte* to, const std::byte* from, const Strides& strides, cons
   plane.streams = bytes >= streaming_from;
 
   // Streaming stores need whole lines, so the columns before the first line go apart.
-  const Size lead = (0 - address_of(to + outer.offset[destination])) % line;
-  if (plane.streams && plane.transposes() && lead != 0 && lead % plane.run == 0 && plane.columns > line) {
+  const Size lead = (0 - address_of(to + outer.offset[destination])) % cache_line;
+  if (plane.streams && plane.transposes() && lead != 0 && lead % plane.run == 0 && plane.columns > cache_line) {
     Plane head = plane;
     head.columns = lead / plane.run;
     copy_planes(to, from, outer, head, loop);

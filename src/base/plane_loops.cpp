@@ -17,7 +17,6 @@ namespace {
 
 using Index = std::int64_t;
 
-constexpr Size line = 64;
 // A source that is read once for each row must stay in the first-level cache meanwhile.
 constexpr Size strip_bytes = 12 * kib;
 
@@ -168,7 +167,7 @@ template <class T, Size n, class Store>
 void transpose(std::byte* to, const std::byte* from, const Plane plane) {
   constexpr Index size = sizeof(T);
   // Two lines of each destination row at a time. More would be more source rows than the prefetcher follows.
-  constexpr Index strip = 2 * line / size;
+  constexpr Index strip = 2 * cache_line / size;
   const Index rows = signed_size(round_down(plane.rows, n));
   const Index columns = signed_size(round_down(plane.columns, n));
   for (Index first = 0; first < columns; first += strip) {
@@ -209,8 +208,8 @@ bool copy_elements(std::byte* to, const std::byte* from, const Plane& plane) {
     default: break;
   }
   constexpr Size n = std::min<Size>(vector_bytes / size, 16);
-  if constexpr (n * size == line) {
-    if (plane.streams && (address_of(to) | magnitude(plane.to_row)) % line == 0) {
+  if constexpr (n * size == cache_line) {
+    if (plane.streams && (address_of(to) | magnitude(plane.to_row)) % cache_line == 0) {
       return transpose<T, n, Streaming>(to, from, plane), true;
     }
   }
@@ -253,7 +252,7 @@ struct StreamingStore {
 
 [[gnu::flatten, gnu::target("avx512f,avx512bw,avx512vl,avx512vbmi")]] bool avx512(std::byte* to, const std::byte* from,
                                                                                   const Plane& plane) {
-  return copy_with_vectors<line, StreamingStore>(to, from, plane);
+  return copy_with_vectors<cache_line, StreamingStore>(to, from, plane);
 }
 
 #endif

@@ -8,9 +8,9 @@
 #include <cstddef>
 #include <mutex>
 
-namespace mfy {
+#include "base/checked.hpp"
 
-inline constexpr std::size_t cache_line = 64;
+namespace mfy {
 
 inline void cpu_relax() noexcept {
 #if defined(__x86_64__)

@@ -8,7 +8,7 @@ namespace {
 // Drivers have been seen to refuse single registrations of several GiB.
 constexpr Size largest_piece = gib;
 // A refusal of this little is not about size.
-constexpr Size smallest_piece = mib;
+constexpr Size smallest_registration = mib;
 
 /// The first address of a part of one page that somebody else has locked.
 std::optional<Size> first_foreign_byte(Backend& backend, Range range) {
@@ -59,8 +59,8 @@ std::unique_ptr<Registration> lock_leading_part(const std::shared_ptr<Backend>& 
       continue;
     }
     const bool conflict = result.outcome == Outcome::conflict;
-    if (result.outcome != Outcome::declined && step > (conflict ? page_size() : smallest_piece)) {
-      step = std::clamp(std::bit_ceil(piece.size()) / 2, conflict ? page_size() : smallest_piece, step / 2);
+    if (result.outcome != Outcome::declined && step > (conflict ? page_size() : smallest_registration)) {
+      step = std::clamp(std::bit_ceil(piece.size()) / 2, conflict ? page_size() : smallest_registration, step / 2);
       continue;
     }
     if (result.outcome == Outcome::failed) {

@@ -16,7 +16,7 @@ namespace {
 
 static_assert(sizeof(Piece) == 24 && offsetof(Piece, bytes) == 16);
 
-constexpr Size largest_unit = 16;
+constexpr Size widest_kernel_unit = 16;
 // An item's index has 32 bits.
 constexpr Size most_items = gib;
 // A grid is a multiple of this, so that every driver finds a good group size.
@@ -46,13 +46,13 @@ KernelOperand operand_of(Device& device, const Span& span, ArgumentKind kind) {
   const Place place = span.end.place;
   if (!place.storage) {
     const Size address = device.pins().device_address(*device.backend(), span.host_range());
-    return {{kind, span.bytes, nullptr, {}, address}, 0, address % largest_unit};
+    return {{kind, span.bytes, nullptr, {}, address}, 0, address % widest_kernel_unit};
   }
   // A buffer that wraps the user's memory is aligned as that is.
   const Size start = span.end.visible ? address_of(span.end.visible) - place.offset : place.storage->address;
   return {{kind, place.storage->size, nullptr, {place.storage, 0}, place.storage->address},
           place.offset,
-          start % largest_unit};
+          start % widest_kernel_unit};
 }
 
 std::byte* host_pointer(const KernelOperand& operand) { return pointer_at(operand.buffer.address + operand.offset); }
@@ -66,7 +66,8 @@ Grid grid_of(Size items) { return {1, {round_up(items, group_items), 1, 1}}; }
 
 /// Leaves in `outer` the axes that the kernel has no room for. The offsets are left to the caller.
 mfy_strided_job take_job(Strides& outer, Size from_start, Size to_start) {
-  Size all = largest_unit | outer.run | (from_start + outer.offset[source]) | (to_start + outer.offset[destination]);
+  Size all =
+      widest_kernel_unit | outer.run | (from_start + outer.offset[source]) | (to_start + outer.offset[destination]);
   for (const auto& axis : outer.axes) all |= magnitude(axis.stride[source]) | magnitude(axis.stride[destination]);
   const auto unit = static_cast<std::int64_t>(alignment_of(all));
   if (outer.run != magnitude(unit)) outer.axes.push_back({outer.run / magnitude(unit), {unit, unit}});
@@ -153,7 +154,7 @@ void launch_table(Stream& stream, const Span& table, Size count, Size bytes, con
     });
   }
   const Size lanes =
-      description.kind == DeviceKind::cpu ? 1 : std::clamp<Size>(bytes / count / largest_unit, 1, most_lanes);
+      description.kind == DeviceKind::cpu ? 1 : std::clamp<Size>(bytes / count / widest_kernel_unit, 1, most_lanes);
   const auto narrow = [](auto value) { return static_cast<unsigned>(value); };
   const mfy_pieces_job job{
       list.offset,     in.offset,       out.offset, narrow(count), narrow(std::bit_width(lanes) - 1),

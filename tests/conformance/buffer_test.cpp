@@ -66,17 +66,17 @@ TEST_F(Buffers, SharedMemoryIsRefusedWhereItIsNotOffered) {
 namespace {
 
 template <class From, class To>
-concept Copies = requires(mf::Stream stream) { stream.copy(std::declval<From>(), std::declval<To>()); };
+concept CanCopy = requires(mf::Stream stream) { stream.copy(std::declval<From>(), std::declval<To>()); };
 template <class Range>
 concept Attaches = requires(mf::Device device) { device.borrow(std::declval<Range>()); } ||
                    requires(mf::Device device) { device.pin(std::declval<Range>()); } ||
                    requires(mf::Device device) { device.import_host(std::declval<Range>()); };
 using Floats = std::vector<float>;
 
-static_assert(Copies<Floats, mf::Buffer<float>> && Copies<mf::Buffer<const float>, Floats&>);
-static_assert(Copies<mf::Buffer<float>, std::span<float>> && Copies<mf::Buffer<const float>, mf::Buffer<float>>);
-static_assert(!Copies<mf::Buffer<float>, Floats> && !Copies<mf::Buffer<float>, const Floats&>);
-static_assert(!Copies<Floats&, mf::Buffer<const float>> && !Copies<Floats&, mf::Buffer<int>>);
+static_assert(CanCopy<Floats, mf::Buffer<float>> && CanCopy<mf::Buffer<const float>, Floats&>);
+static_assert(CanCopy<mf::Buffer<float>, std::span<float>> && CanCopy<mf::Buffer<const float>, mf::Buffer<float>>);
+static_assert(!CanCopy<mf::Buffer<float>, Floats> && !CanCopy<mf::Buffer<float>, const Floats&>);
+static_assert(!CanCopy<Floats&, mf::Buffer<const float>> && !CanCopy<Floats&, mf::Buffer<int>>);
 static_assert(Attaches<Floats&> && Attaches<std::span<float>> && !Attaches<Floats>);
 
 }  // namespace

@@ -4,7 +4,7 @@
 
 namespace {
 
-constexpr std::array routes{mf::Route::none, mf::Route::direct, mf::Route::driver, mf::Route::packed};
+constexpr std::array strided_routes{mf::Route::none, mf::Route::direct, mf::Route::driver, mf::Route::packed};
 constexpr mf::DType bytes_of(std::size_t count) { return {MFY_DTYPE_UINT, 8, static_cast<std::uint16_t>(count)}; }
 
 /// What a strided copy must do, an element at a time.
@@ -123,7 +123,7 @@ TEST_F(StridedCopies, RandomLayoutsMatchANaiveLoopOnEveryRoute) {
     const mf::Layout in = random_layout(random, type, shape, true);
     const mf::Layout out = random_layout(random, type, shape, false);
     const auto [from, to] = directions[static_cast<std::size_t>(round) % directions.size()];
-    for (const mf::Route route : routes) {
+    for (const mf::Route route : strided_routes) {
       SCOPED_TRACE(testing::Message() << "round " << round << ", " << route);
       const mf::Route taken = check_copy(from, in, to, out, route);
       EXPECT_TRUE(route == mf::Route::none || taken == route || taken == mf::Route::none) << taken;

@@ -9,15 +9,15 @@
 
 namespace {
 
-constinit thread_local std::size_t countdown = 0;  // the call that brings it to zero fails
+constinit thread_local std::size_t calls_left = 0;  // the call that brings it to zero fails
 constinit std::atomic<std::ptrdiff_t> buffers{0};
 cl_icd_dispatch real;
 
 template <auto member, class Result, class... Parameters>
 void make_fallible(Result (*&function)(Parameters...)) {
   function = [](Parameters... arguments) -> Result {
-    const bool fails = countdown == 1;
-    if (countdown != 0) --countdown;
+    const bool fails = calls_left == 1;
+    if (calls_left != 0) --calls_left;
     if constexpr (std::is_same_v<Result, cl_int>) {
       return fails ? CL_OUT_OF_RESOURCES : (real.*member)(arguments...);
     } else {
@@ -59,9 +59,9 @@ void install(cl_icd_dispatch& table) {
 
 void fail_opencl_call(void* context, std::size_t skip) {
   if (!real.clCreateBuffer) install(**static_cast<cl_icd_dispatch**>(context));
-  countdown = skip + 1;
+  calls_left = skip + 1;
 }
 
-bool stop_opencl_faults() { return std::exchange(countdown, 0) == 0; }
+bool stop_opencl_faults() { return std::exchange(calls_left, 0) == 0; }
 
 std::ptrdiff_t live_opencl_buffers() { return buffers; }

@@ -1,18 +1,18 @@
 #include "support/fixtures.hpp"
 
 namespace {
-using Strides = std::vector<std::int64_t>;
+using StrideList = std::vector<std::int64_t>;
 using mf::Layout;
 constexpr mf::DType f32 = mf::dtype::float32;
 }  // namespace
 
 TEST(Layouts, BuildersGiveStridesOffsetAndStorage) {
-  EXPECT_EQ(Layout::dense(f32, {2, 3, 4}).strides(), (Strides{48, 16, 4}));
-  EXPECT_EQ(Layout::dense(f32, {2, 3, 4}, mf::Order::column_major).strides(), (Strides{4, 8, 24}));
+  EXPECT_EQ(Layout::dense(f32, {2, 3, 4}).strides(), (StrideList{48, 16, 4}));
+  EXPECT_EQ(Layout::dense(f32, {2, 3, 4}, mf::Order::column_major).strides(), (StrideList{4, 8, 24}));
   const Layout padded = Layout::padded(f32, {2, 3}, {{1, 2}, {3, 4}});
-  EXPECT_TRUE(padded.strides() == (Strides{40, 4}) && padded.offset() == 52 && padded.storage_bytes() == 200);
+  EXPECT_TRUE(padded.strides() == (StrideList{40, 4}) && padded.offset() == 52 && padded.storage_bytes() == 200);
   const Layout frames = Layout::pitched(mf::dtype::uint8, {2, 4, 5, 3}, 17, 1);
-  EXPECT_TRUE(frames.strides() == (Strides{68, 17, 3, 1}) && frames.storage_bytes() == 7 * 17 + 15);
+  EXPECT_TRUE(frames.strides() == (StrideList{68, 17, 3, 1}) && frames.storage_bytes() == 7 * 17 + 15);
   EXPECT_EQ(Layout::strided(f32, {2, 3}, {-12, 4}).offset(), 12U);
   EXPECT_EQ(Layout::dense(f32, {}).storage_bytes(), 4U);
   EXPECT_EQ(Layout::dense(f32, {3, 0, 2}).storage_bytes(), 0U);
@@ -23,7 +23,7 @@ TEST(Layouts, BuildersGiveStridesOffsetAndStorage) {
 TEST(Layouts, ViewsComposeAndKeepTheStorage) {
   const Layout whole = Layout::dense(f32, {4, 6});
   const Layout view = whole.slice(1, 5, 3, -2).slice(0, 1, 2).transpose();
-  EXPECT_TRUE(view.shape() == (mf::Shape{3, 2}) && view.strides() == (Strides{-8, 24}) && view.offset() == 44);
+  EXPECT_TRUE(view.shape() == (mf::Shape{3, 2}) && view.strides() == (StrideList{-8, 24}) && view.offset() == 44);
   EXPECT_EQ(view.storage_bytes(), 96U);
   EXPECT_TRUE(whole.reverse(0).reverse(0) == whole);
   EXPECT_TRUE(whole.transpose().is_dense(mf::Order::column_major) && !whole.transpose().is_dense());

@@ -12,7 +12,7 @@ namespace {
   decltype(&::name) name = reinterpret_cast<decltype(&::name)>(driver_function("libcuda.so.1", CLI_QUOTED(name)))
 // NOLINTEND(bugprone-macro-parentheses)
 
-struct Functions {
+struct CudaFunctions {
   CLI_CUDA_FUNCTION(cuGetErrorName);
   CLI_CUDA_FUNCTION(cuCtxSetCurrent);
   CLI_CUDA_FUNCTION(cuStreamCreate);
@@ -36,7 +36,7 @@ struct Functions {
 
 class CudaBuffer final : public PlainBuffer {
  public:
-  CudaBuffer(const Functions& cu, CUstream stream, std::size_t bytes) : cu_(cu), stream_(stream) {
+  CudaBuffer(const CudaFunctions& cu, CUstream stream, std::size_t bytes) : cu_(cu), stream_(stream) {
     cu_.check(cu_.cuMemAlloc(&address_, bytes), "cuMemAlloc");
   }
   CudaBuffer(const CudaBuffer&) = delete;
@@ -51,7 +51,7 @@ class CudaBuffer final : public PlainBuffer {
   void download(Bytes to) override { cu_.check(cu_.cuMemcpyDtoH(to.data(), address_, to.size()), "cuMemcpyDtoH"); }
 
  private:
-  const Functions& cu_;
+  const CudaFunctions& cu_;
   CUstream stream_;
   CUdeviceptr address_ = 0;
 };
@@ -84,7 +84,7 @@ class PlainCuda final : public PlainDriver {
 
  private:
   mf::Device device_;  // keeps the context alive
-  Functions cu_;
+  CudaFunctions cu_;
   CUstream stream_ = nullptr;
 };
 

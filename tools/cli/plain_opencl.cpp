@@ -12,7 +12,7 @@ namespace {
   decltype(&::name) name = reinterpret_cast<decltype(&::name)>(driver_function("libOpenCL.so.1", #name))
 // NOLINTEND(bugprone-macro-parentheses)
 
-struct Functions {
+struct OpenclFunctions {
   CLI_OPENCL_FUNCTION(clGetDeviceInfo);
   CLI_OPENCL_FUNCTION(clCreateContext);
   CLI_OPENCL_FUNCTION(clReleaseContext);
@@ -46,7 +46,7 @@ auto create(const char* call, Function function, Arguments... arguments) {
 
 class OpenclBuffer final : public PlainBuffer {
  public:
-  OpenclBuffer(const Functions& cl, cl_command_queue queue, Owned<cl_mem> memory)
+  OpenclBuffer(const OpenclFunctions& cl, cl_command_queue queue, Owned<cl_mem> memory)
       : cl_(cl), queue_(queue), memory_(std::move(memory)) {}
 
   // A blocking write promises only that the source has been read, so it would need the clFinish too.
@@ -61,7 +61,7 @@ class OpenclBuffer final : public PlainBuffer {
   }
 
  private:
-  const Functions& cl_;
+  const OpenclFunctions& cl_;
   cl_command_queue queue_;
   Owned<cl_mem> memory_;
 };
@@ -105,7 +105,7 @@ class PlainOpencl final : public PlainDriver {
             cl_.clReleaseMemObject};
   }
 
-  Functions cl_;
+  OpenclFunctions cl_;
   Owned<cl_context> context_;
   Owned<cl_command_queue> queue_;
 };

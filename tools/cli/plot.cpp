@@ -28,8 +28,8 @@ std::string escaped(std::string_view text) {
 
 /// Maps exponents to pixels.
 struct Scale {
-  double low = INFINITY;
-  double high = -INFINITY;
+  double low = HUGE_VAL;
+  double high = -HUGE_VAL;
   double start = 0;
   double length = 0;
 

@@ -78,7 +78,7 @@ mfy_text text_in(nb::handle bytes) {
 }
 
 /// The format, the number of shards, the entries and the metadata.
-nb::object describe(const File& file) {
+nb::object describe_file(const File& file) {
   auto info = sized<mfy_tensor_file_info>();
   check(mfy_tensor_file_get_info(file.get(), &info));
   nb::list entries;
@@ -148,7 +148,7 @@ void bind_files(nb::module_& module) {
 
   nb::class_<File>(module, "File").def(nb::init<>());
   module.def("open_file", [](const nb::bytes& path) { return create<File>(mfy_tensor_file_open, path.c_str()); });
-  module.def("describe_file", describe);
+  module.def("describe_file", describe_file);
   module.def("load", load);
   module.def("save_npy", save_npy);
   module.def("save_safetensors", save_safetensors);

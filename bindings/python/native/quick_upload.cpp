@@ -85,7 +85,7 @@ nb::object try_upload(nb::handle device, nb::handle array) {
   return tensor;
 }
 
-PyObject* upload(PyObject* device, PyObject* const* arguments, Py_ssize_t count, PyObject* keywords) noexcept {
+PyObject* quick_upload(PyObject* device, PyObject* const* arguments, Py_ssize_t count, PyObject* keywords) noexcept {
   try {
     if (count == 1 && !keywords && nb::handle(arguments[0]).type().is(package->array_type)) {
       if (nb::object tensor = try_upload(device, arguments[0])) return tensor.release().ptr();
@@ -121,7 +121,7 @@ void quicken_upload(nb::handle device, nb::handle context, nb::handle queue, nb:
                         {tensor, "_pending"},
                         {tensor, "_memory"}};
   static PyMethodDef method;
-  method = {"upload", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(upload)),
+  method = {"upload", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(quick_upload)),
             METH_FASTCALL | METH_KEYWORDS, documentation.c_str()};
   PyObject* const descriptor = PyDescr_NewMethod(reinterpret_cast<PyTypeObject*>(device.ptr()), &method);
   if (!descriptor) throw nb::python_error();

@@ -9,7 +9,7 @@ namespace {
 // list than this is not split, but left to plain copies.
 constexpr Size longest_batch = 16 * kib;
 
-CUdeviceptr address_at(CopyEnd end) { return end.place.storage ? cuda::address_at(end.place) : address_of(end.host); }
+CUdeviceptr address_of_end(CopyEnd end) { return end.place.storage ? address_at(end.place) : address_of(end.host); }
 
 bool crosses_devices(CopyEnd from, CopyEnd to) {
   return from.place.storage && to.place.storage && context_of(from.place).get() != context_of(to.place).get();
@@ -30,8 +30,8 @@ Copy describe(CopyEnd from, CopyEnd to, const Box& box) {
   copy.dstMemoryType = to.place.storage ? CU_MEMORYTYPE_DEVICE : CU_MEMORYTYPE_HOST;
   copy.srcHost = from.host;
   copy.dstHost = to.host;
-  copy.srcDevice = address_at(from);
-  copy.dstDevice = address_at(to);
+  copy.srcDevice = address_of_end(from);
+  copy.dstDevice = address_of_end(to);
   copy.srcPitch = box.row_pitch[source];
   copy.dstPitch = box.row_pitch[destination];
   copy.WidthInBytes = box.width;
@@ -69,8 +69,8 @@ bool enqueue_batch(const Context& context, CUstream stream, CopyEnd from, CopyEn
   std::vector<CUdeviceptr> origins(count);
   std::vector<std::size_t> sizes(count);
   for (Size i = 0; i < count; ++i) {
-    targets[i] = address_at(to) + pieces[i].offset[destination];
-    origins[i] = address_at(from) + pieces[i].offset[source];
+    targets[i] = address_of_end(to) + pieces[i].offset[destination];
+    origins[i] = address_of_end(from) + pieces[i].offset[source];
     sizes[i] = pieces[i].bytes;
   }
   BatchAttributes attributes;

@@ -9,7 +9,7 @@ namespace {
 
 // For each lane. Half of them go when there are this many.
 constexpr Size most_records = 2048;
-constexpr Size most_runs = 8 * mib;
+constexpr Size most_recorded_runs = 8 * mib;
 // A loop that goes over the same bytes again and again finds its last round among these.
 constexpr Size recent = 8;
 
@@ -57,7 +57,7 @@ void History::add(Lane& lane, Record record) {
     const auto old = records.begin() + static_cast<std::ptrdiff_t>(i);
     if ((record.writes || !old->writes) && record.bytes.covers(old->bytes)) erase(old, old + 1);
   }
-  while (records.size() >= most_records || own->runs > most_runs) {
+  while (records.size() >= most_records || own->runs > most_recorded_runs) {
     const auto kept = records.begin() + (std::ssize(records) + 1) / 2;
     lane.last_opaque = std::max(lane.last_opaque, kept[-1].number);
     erase(records.begin(), kept);

@@ -23,7 +23,7 @@ namespace {
 void* resolve(const char* name, int version, CUdriverProcAddressQueryResult expected = CU_GET_PROC_ADDRESS_SUCCESS) {
   void* function = &version;
   CUdriverProcAddressQueryResult status{};
-  EXPECT_OK(cuGetProcAddress(name, &function, version, CU_GET_PROC_ADDRESS_DEFAULT, &status));
+  EXPECT_OK(cuGetProcAddress_v2(name, &function, version, CU_GET_PROC_ADDRESS_DEFAULT, &status));
   EXPECT_EQ(status, expected) << name;
   return function;
 }
@@ -79,7 +79,7 @@ void expect_driver(int expected_version, int asked, CUresult result) {
   void* function = nullptr;
   EXPECT_OK(cuDriverGetVersion(&version));
   EXPECT_EQ(version, expected_version);
-  EXPECT_EQ(cuGetProcAddress("cuInit", &function, asked, 0, nullptr), result);
+  EXPECT_EQ(cuGetProcAddress_v2("cuInit", &function, asked, 0, nullptr), result);
 }
 
 void expect_driver_12_0() {
