@@ -49,7 +49,7 @@ endif()
 
 if(TARGET memferry_cuda_headers AND MEMFERRY_NVCC)
   # Every public header that needs no other vendor's is included first, to show that nvcc takes it.
-  set(headers memferry.h memferry.hpp sim.hpp interop/pmr.hpp)
+  set(headers memferry.h memferry.hpp sim.hpp interop/dlpack.hpp interop/pmr.hpp)
   if(TARGET memferry_opencl_headers)
     list(APPEND headers interop/opencl.hpp)
     set(opencl_includes -Xcompiler=-idirafter${MEMFERRY_OPENCL_INCLUDE_DIR})

@@ -6,6 +6,8 @@ if(MEMFERRY_UNITY_TESTS)
   set(CMAKE_UNITY_BUILD ON)
   set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
   set(CMAKE_DISABLE_PRECOMPILE_HEADERS ON)
+  # GCC takes an included source for a header.
+  add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
 endif()
 
 add_library(test_support STATIC support/bytes.cpp)
@@ -37,9 +39,10 @@ memferry_test_program(conformance_tests conformance kernel_bodies)
 foreach(device IN LISTS MEMFERRY_TEST_DEVICES)
   memferry_add_test(conformance ON ${device} COMMAND conformance_tests --gtest_filter=-*Huge*)
 endforeach()
+set(as_ordinary_user ${CMAKE_CURRENT_SOURCE_DIR}/support/as_ordinary_user.sh)
 foreach(device host pocl cuda13)
-  memferry_add_test(ordinary_user ON ${device} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/support/as_ordinary_user.sh
-                    $<TARGET_FILE:conformance_tests> --gtest_filter=Pins*:Imports*:-*Huge*)
+  memferry_add_test(ordinary_user ON ${device} COMMAND ${as_ordinary_user} $<TARGET_FILE:conformance_tests>
+                    --gtest_filter=Pins*:Imports*$<$<BOOL:${MEMFERRY_SANITIZE}>::-*Huge*>)
 endforeach()
 if(NOT MEMFERRY_SANITIZE)
   foreach(device sim pocl)
@@ -50,6 +53,8 @@ endif()
 # What only a device under the test's control can show.
 memferry_test_program(sim_tests sim)
 memferry_add_test(control ON sim COMMAND sim_tests)
+memferry_add_test(ordinary_user_control ON sim COMMAND ${as_ordinary_user} $<TARGET_FILE:sim_tests>
+                  --gtest_filter=Pins*:Imports*)
 
 if(TARGET memferry_opencl_headers)
   find_library(MEMFERRY_OPENCL_LIBRARY OpenCL REQUIRED)
@@ -68,6 +73,8 @@ if(TARGET memferry_cuda_headers)
   foreach(device cuda13 cuda12)
     memferry_add_test(cuda ON ${device} COMMAND cuda_tests)
   endforeach()
+  memferry_add_test(ordinary_user_cuda ON cuda13 COMMAND ${as_ordinary_user} $<TARGET_FILE:cuda_tests>
+                    --gtest_filter=Pins*:Imports*)
 endif()
 
 add_subdirectory(files)

@@ -18,7 +18,7 @@ Pipeline::Pipeline(Team& team, Stream& stream, Slice slice, Passage passage) : t
   stream.timeline().check();
   transfer_ = {Route::none, "no bytes had to move", 0};
   if (slice.size != 0) {
-    passage.writes ? check_writable(slice) : slice.allocation->check_access(false);
+    check_access(slice, passage.writes);
     buffer_ = Held(Ref(*slice.allocation), slice.offset, slice.size);
     choose_route();
     if (transfer_.route == Route::staged) set_staging_aside();

@@ -59,8 +59,12 @@ Ref<Allocation> allocate(Device& device, Memory memory, const Request& request) 
     refuse_request(device, memory, request);
   }
   if (request.bytes == 0) return {};
-  const Request whole{request.bytes, request.alignment, request.pooled, request.must_be_idle || is_pinned,
-                      request.stream ? request.stream : device.sole_timeline()};
+  const Request whole{request.bytes,
+                      request.alignment,
+                      request.pooled,
+                      request.must_be_idle || is_pinned,
+                      request.stream ? request.stream : device.sole_timeline(),
+                      request.may_follow};
   auto block = Ref<Allocation>::adopt(&allocate_block(device, memory, whole));
   if (is_pinned) device.pins().enter(*block);
   if (is_observed()) [[unlikely]] {

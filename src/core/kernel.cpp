@@ -179,7 +179,7 @@ void launch(Stream& stream, Kernel& kernel, const Grid& grid, std::span<const Ar
       continue;
     }
     const bool writes = argument.kind == ArgumentKind::buffer;
-    slice.allocation->check_access(writes);
+    check_access(slice, writes);
     const KernelPlace found = kernel_place(device, slice);
     resolved.push_back({argument.kind, slice.size, nullptr, found.place, found.address});
     accesses.push_back(writes ? writing(slice) : Access{slice.allocation});

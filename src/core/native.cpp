@@ -32,7 +32,7 @@ KernelPlace lend(Stream& stream, Slice slice, bool read_only) {
   stream.timeline().check();
   if (slice.size == 0) return {};
   const bool writes = !read_only && !slice.allocation->read_only;
-  slice.allocation->check_access(writes);
+  check_access(slice, writes);
   const KernelPlace found = kernel_place(stream.device(), slice);
   Access access = writes ? writing(slice) : Access{slice.allocation};
   access.native = true;

@@ -17,8 +17,10 @@ constexpr Size slabs_in_cap = 32;
 constexpr Size exact_part_of_cap = 256;
 // The fast path looks at this many of the blocks dropped last.
 constexpr Size recent_drops = 8;
-// Up to this much may wait behind other streams before a request takes such a block rather than new memory.
+// A host that runs ahead of its streams must not grow the pool without end. So a request takes a block that another
+// stream still uses, rather than new memory, once both this much and this many times its own size are pending.
 constexpr Size pending_tolerated = 64 * mib;
+constexpr Size pending_requests_tolerated = 4;
 // A pool may always reserve this much beyond its peak demand.
 constexpr Size least_headroom = 64 * mib;
 // A program whose cycle has more different sizes than this is not recognised as going round.
@@ -138,7 +140,8 @@ Block* Pool::search(const Request& request) {
     if (pending == 0) break;
     if (Block* block = take_pending(request, fit)) return block;
   }
-  return pending > pending_tolerated ? take_busy(request, fit) : nullptr;
+  const bool runs_far_ahead = pending > pending_tolerated && pending / pending_requests_tolerated >= request.bytes;
+  return runs_far_ahead && request.may_follow ? take_busy(request, fit) : nullptr;
 }
 
 /// What only the request's own stream still uses: a block that fits, else a part of a larger one or of several.

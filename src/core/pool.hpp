@@ -14,6 +14,7 @@ struct Request {
   bool pooled = true;
   bool must_be_idle = false;         // the CPU will touch it without going through a stream
   const Timeline* stream = nullptr;  // blocks that only this stream still uses are as good as idle ones
+  bool may_follow = true;            // it may be held up by another stream while the driver has memory to give
 };
 
 /// Operations that pending blocks wait for.

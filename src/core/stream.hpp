@@ -18,6 +18,17 @@ struct Access {
 };
 using Accesses = std::span<const Access>;
 
+/// Fails if a command may not write the slice, also where it is borrowed from memory that is known to be read-only.
+inline void check_writable(const Slice& slice) {
+  const Allocation& whole = *slice.allocation;
+  whole.check_access(true);
+  if (whole.memory == Memory::borrowed) whole.device->pins().check_writable(Range::of(slice.host(), slice.size));
+}
+
+inline void check_access(const Slice& slice, bool writes) {
+  writes ? check_writable(slice) : slice.allocation->check_access(false);
+}
+
 /// The access of an operation that writes `slice`.
 inline Access writing(Slice slice) {
   std::byte* const host = slice.allocation->zero_copy ? slice.home() : slice.host();

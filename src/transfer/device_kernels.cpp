@@ -93,8 +93,8 @@ bool kernels_reach(Device& device, const Span& span) {
 Ref<Allocation> take_workspace(Stream& stream, Size bytes) {
   Ref<Allocation> workspace;
   if (bytes > room_in(stream.device(), Memory::device)) return workspace;
-  attempt(
-      [&] { workspace = allocate(stream.device(), Memory::device, {.bytes = bytes, .stream = &stream.timeline()}); });
+  const Request request{.bytes = bytes, .stream = &stream.timeline(), .may_follow = false};
+  attempt([&] { workspace = allocate(stream.device(), Memory::device, request); });
   return workspace;
 }
 

@@ -55,13 +55,6 @@ struct End {
   Access write(Size bytes) const { return {allocation, true, visible ? Range::of(visible, bytes) : Range{}}; }
 };
 
-/// Fails if a command may not write the slice, also where it is borrowed from memory that is known to be read-only.
-inline void check_writable(const Slice& slice) {
-  const Allocation& whole = *slice.allocation;
-  whole.check_access(true);
-  if (whole.memory == Memory::borrowed) whole.device->pins().check_writable(Range::of(slice.host(), slice.size));
-}
-
 /// Queues the driver's copy, or the CPU's if both ends are host memory. Call it inside Stream::submit.
 void enqueue_copy(Queue& queue, const End& from, const End& to, Size bytes);
 

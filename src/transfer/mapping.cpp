@@ -3,7 +3,9 @@
 #include "core/allocate.hpp"
 #include "core/observers.hpp"
 #include "transfer/move.hpp"
+#include "transfer/observed_scatter.hpp"
 #include "transfer/own_home.hpp"
+#include "transfer/scattered_move.hpp"
 #include "transfer/strided_copy.hpp"
 
 namespace mfy {
@@ -21,6 +23,7 @@ Strides elements_of(Layout layout) {
 Mapping::Mapping(Stream& stream, Slice slice, MapMode mode, std::optional<Strides> elements)
     : stream_(stream), slice_(slice), mode_(mode), elements_(std::move(elements)) {
   stream.timeline().check();
+  if (elements_) runs_ = [this](Size most) { return runs_of(*elements_, source, most); };
   if (slice.size == 0) {
     observed(stream, {"map", Operation::Kind::other, Timing::finished, {}}, [&] { stream.timeline().drain(); });
   } else {
@@ -28,7 +31,7 @@ Mapping::Mapping(Stream& stream, Slice slice, MapMode mode, std::optional<Stride
     slice.allocation->begin_mapping(writes());
     mapped_ = Ref(*slice.allocation);
     try {
-      const std::array touches{Touch{slice, writes()}, Touch::home_of(slice, true)};
+      const std::array touches{touch(writes(), false), touch(true, true)};
       const bool writes_home = slice.home() && !mapped_->read_only;
       observed(stream, {"map", Operation::Kind::other, Timing::finished, {touches.data(), writes_home ? 2U : 1U}},
                [&] { within_reach(stream, End::of(stream.device(), slice), [this](Stream& near) { open(near); }); });
@@ -84,25 +87,31 @@ void Mapping::open_shadow(Stream& near) {
 
 void Mapping::close(Stream& near) {
   if (method_ == Method::in_place) return;
-  const End end = End::of(near.device(), slice_);
   if (method_ == Method::driver) {
     const Access access{slice_.allocation, writes()};
     near.submit({&access, 1}, [this](Queue& queue, Size) { queue.unmap(slice_.place(), data_); });
   } else if (method_ == Method::home) {
     synchronise_home(near, Towards::device, Timing::queued);
-  } else if (pinned_shadow_) {
-    move_bytes(near, End::of(near.device(), Slice::of(*pinned_shadow_)), end, slice_.size, Timing::queued);
   } else {
-    move_bytes(near, End::of_room(data_), end, slice_.size, Timing::source_read);
+    close_shadow(near);
   }
+}
+
+/// Another stream may have written the gaps between a tensor's elements since the shadow was made.
+void Mapping::close_shadow(Stream& near) {
+  const End from = pinned_shadow_ ? End::of(near.device(), Slice::of(*pinned_shadow_)) : End::of_room(data_);
+  const End to = End::of(near.device(), slice_);
+  const Timing timing = pinned_shadow_ ? Timing::queued : Timing::source_read;
+  elements_ ? move_scattered(near, {Span{from, slice_.size}, Span{to, slice_.size}}, *elements_, timing, Route::none)
+            : move_bytes(near, from, to, slice_.size, timing);
 }
 
 void Mapping::unmap() {
   const bool ends_writes_to_home = writes() && mapped_ && mapped_->home;
   if (!ends_writes_to_home && (method_ == Method::in_place || (method_ != Method::driver && !writes()))) return;
   try {
-    const Touch touch{slice_, true};
-    observed(*stream_, {"unmap", Operation::Kind::other, Timing::queued, {&touch, writes() ? 1U : 0U}},
+    const Touch written = touch(true, false);
+    observed(*stream_, {"unmap", Operation::Kind::other, Timing::queued, {&written, writes() ? 1U : 0U}},
              [&] { within_reach(*stream_, End::of(device(), slice_), [this](Stream& near) { close(near); }); });
   } catch (...) {
     stream_->timeline().lose(current_failure());

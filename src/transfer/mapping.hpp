@@ -1,6 +1,7 @@
 // Host access to any buffer, for a while.
 #pragma once
 
+#include "core/operation.hpp"
 #include "core/tensor.hpp"
 #include "transfer/copy.hpp"
 
@@ -28,15 +29,18 @@ class Mapping {
   };
 
   bool writes() const { return mode_ != MapMode::read; }
+  Touch touch(bool is_write, bool at_home) const { return {slice_, is_write, at_home, runs_ ? &runs_ : nullptr}; }
   void open(Stream& near);
   void open_shadow(Stream& near);
   void close(Stream& near);
+  void close_shadow(Stream& near);
   void synchronise_home(Stream& near, Towards towards, Timing timing);
 
   const Ref<Stream> stream_;
   const Slice slice_;
   const MapMode mode_;
   const std::optional<Strides> elements_;
+  ListRuns runs_;  // of the elements, for the checker
   Ref<Allocation> mapped_;
   Method method_ = Method::in_place;
   std::byte* data_ = nullptr;

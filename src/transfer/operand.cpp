@@ -23,7 +23,7 @@ Span checked_span(Device& device, const Operand& operand, bool writes) {
     check_host_range(device, operand.range, writes);
     return {End::of_range(operand.range.data()), operand.size()};
   }
-  writes ? check_writable(operand.slice) : operand.slice.allocation->check_access(false);
+  check_access(operand.slice, writes);
   return {End::of(device, operand.slice), operand.size()};
 }
 

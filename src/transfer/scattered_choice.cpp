@@ -64,8 +64,8 @@ MethodChoice choose_method(const Description& device, const ScatteredFacts& fact
 
   // A host range is the driver's only where a contiguous one would be.
   const bool driver_takes_it =
-      !has_host_end ||
-      (is_queued ? copy.from == Side::pinned || copy.to == Side::pinned || device.queues_pageable : !device.stages());
+      !has_host_end || (is_queued ? copy.from == Side::pinned || copy.to == Side::pinned || device.queues_pageable
+                                  : facts.range_is_pinned || !device.stages());
   if (driver_takes_it && facts.load.is_light(device)) return {Method::driver, "the pieces are few or large"};
   const MethodChoice packing = choose_packing(facts);
   if (packing.method == Method::pack_on_host && is_queued && driver_takes_it &&

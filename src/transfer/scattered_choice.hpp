@@ -29,6 +29,7 @@ struct ScatteredFacts {
   DriverLoad load;
   bool host_side_is_light = false;  // the driver could move it to or from dense memory
   bool kernels_reach_host = false;
+  bool range_is_pinned = false;  // the host's side is no Buffer, and lies in one registration
 };
 
 struct MethodChoice {

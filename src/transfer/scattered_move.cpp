@@ -42,6 +42,13 @@ Transfer move_across_devices(Stream& stream, Spans ends, const Shape& shape, Rol
   return {Route::packed, "the two devices do not reach each other's memory", load_of(shape).bytes};
 }
 
+/// Asked only where the answer changes the route.
+bool is_in_one_registration(Device& device, const Span& side) {
+  if (side.end.place.storage || !device.description().stages()) return false;
+  const HostSegment first = device.pins().segment_at(*device.backend(), side.host_range());
+  return first.pinned && first.range.size() == side.bytes;
+}
+
 /// Waits until the CPU, or a driver that reads during its call, may touch the host end.
 void clear_host_end(Stream& stream, const Spans& ends, Timing timing) {
   if (timing == Timing::queued) return stream.clear_for(accesses_of(ends));
@@ -97,12 +104,14 @@ Transfer move_any(Stream& stream, const Spans& ends, const Shape& shape, Timing 
   }
 
   const DriverLoad load = load_of(shape);
-  ScatteredFacts facts{{from.side(), to.side(), load.bytes, timing, !stream.timeline().idle(), forced}, load};
+  const bool is_busy = !stream.is_clear_for(accesses_of(ends));
+  ScatteredFacts facts{{from.side(), to.side(), load.bytes, timing, is_busy, forced}, load};
   if (const Role host = host_role(ends); ends[host].end.pinned) {
     if constexpr (std::is_same_v<Shape, Strides>)
       facts.host_side_is_light = side_is_light(device.description(), shape, host);
     facts.kernels_reach_host = kernels_reach(device, ends[host]);
   }
+  facts.range_is_pinned = timing != Timing::queued && is_in_one_registration(device, ends[host_role(ends)]);
   MethodChoice choice = choose_method(device.description(), facts);
   if (choice.method == Method::direct) {
     run_on_cpu(

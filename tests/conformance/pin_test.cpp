@@ -165,6 +165,10 @@ TEST_F(Pins, OfAReadOnlyFileUploadAndRefuseEveryWrite) {
   EXPECT_FAILS(read_only, stream.map(pin));
   EXPECT_FAILS(read_only, stream.copy(on_device, device.borrow(file.span())));
   EXPECT_FAILS(read_only, stream.fill(device.borrow(file.span()), 1));
+  EXPECT_FAILS(read_only, stream.native(device.borrow(file.span())));
+  if (info.backend != mf::Backend::host) return;
+  const mf::Kernel clear({.name = "clear", .host = [](const mf::Grid&, std::span<Byte> bytes) { bytes[0] = 0; }});
+  EXPECT_FAILS(read_only, stream.launch(clear, 1, device.borrow(file.span())));
 }
 
 TEST_F(Pins, AcrossAChangeOfProtectionLeaveTheWritablePartWritable) {

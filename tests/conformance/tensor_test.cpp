@@ -261,3 +261,22 @@ TEST_F(Tensors, AProducersDeleterIsCalledOnceAndOnlyAfterASuccess) {
   const mf::Tensor odd = device.allocate(mf::Layout::pitched(mf::dtype::int32, {2, 3}, 13));
   EXPECT_FAILS(unsupported, mf::dlpack::export_tensor(stream, odd), "axis 0", "13");
 }
+
+TEST_F(Tensors, AMappingLeavesAnotherStreamsWritesInItsGaps) {
+  const mf::Stream other = device.stream();
+  const auto layout = mf::Layout::dense(mf::dtype::int32, {600});
+  const mf::Tensor whole = device.allocate(layout);
+  const mf::Tensor twos = device.allocate(mf::Layout::dense(mf::dtype::int32, {300}));
+  stream.fill(whole.buffer<int>(), 0);
+  stream.fill(twos.buffer<int>(), 2);
+  stream.sync();
+  other.copy(twos, whole.slice(0, 1, 300, 2));
+  {
+    const auto even = stream.map<int>(whole.slice(0, 0, 300, 2));
+    other.sync();
+    for (std::size_t i = 0; i < 300; ++i) even(i) = 1;
+  }
+  std::vector<int> expected(600, 1);
+  for (std::size_t i = 1; i < 600; i += 2) expected[i] = 2;
+  EXPECT_EQ(download(stream, whole.buffer<int>()), expected);
+}

@@ -22,6 +22,24 @@ TEST_F(CudaBatches, LargePinnedPiecesTakeTheBatchCallWhereItIsSafe) {
   EXPECT_TRUE(same_bytes(download(stream, buffer.first(4 * page)), std::span(data).last(4 * page)));
 }
 
+TEST_F(CudaBatches, ManyPinnedPagesTakeAKernelUntilTheyAreLargeEnoughForTheDriver) {
+  constexpr std::size_t count = 100;
+  for (const std::size_t size : {4 * kib, 16 * kib, 28 * kib, 64 * kib}) {
+    const Bytes source = random_bytes(count * size, size);
+    Bytes expected(count * (size + 16), 7);
+    std::vector<mf::Piece> shuffle(count);
+    for (std::size_t i = 0; i < count; ++i) {
+      shuffle[i] = {i * size, i * 37 % count * (size + 16), size};
+      std::memcpy(expected.data() + shuffle[i].destination, source.data() + shuffle[i].source, size);
+    }
+    const auto buffer = device.allocate<Byte>(expected.size());
+    stream.fill(buffer, 7);
+    EXPECT_EQ(stream.copy_pieces(device.pin(source), buffer, shuffle).route,
+              size < 32 * kib ? mf::Route::packed : mf::Route::driver);
+    EXPECT_TRUE(same_bytes(download(stream, buffer), expected));
+  }
+}
+
 TEST_F(CudaBatches, AListTooLongForTheBatchCallGoesAsPlainCopies) {
   std::vector<mf::Piece> reversal(16385);
   for (std::size_t i = 0; i < reversal.size(); ++i) reversal[i] = {i, reversal.size() - 1 - i, 1};

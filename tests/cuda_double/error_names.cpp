@@ -6,7 +6,7 @@
 namespace cuda_double {
 namespace {
 
-constexpr std::string_view prefix = "CUDA_ERROR_";
+constexpr std::string_view name_prefix = "CUDA_ERROR_";
 
 // The codes of CUDA 12.0, the oldest supported header.
 #define ERROR_ROW(name) {CUDA_ERROR_##name, "CUDA_ERROR_" #name}
@@ -58,7 +58,7 @@ const char* description_of(CUresult error) {
   const char* name = name_of(error);
   if (name == nullptr) return nullptr;
   static auto* const descriptions = new std::map<CUresult, std::string>;  // must outlive static destructors
-  const auto [entry, added] = descriptions->try_emplace(error, name + prefix.size());
+  const auto [entry, added] = descriptions->try_emplace(error, name + name_prefix.size());
   if (added) {
     for (char& letter : entry->second) letter = letter == '_' ? ' ' : static_cast<char>(std::tolower(letter));
   }

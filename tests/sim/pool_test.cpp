@@ -1,3 +1,5 @@
+#include <bit>
+
 #include "support/fixtures.hpp"
 
 namespace {
@@ -68,10 +70,37 @@ TEST_F(Pool, AnotherStreamsBlockIsReusedBehindAWaitOnTheDevice) {
 
 TEST_F(Pool, WithMemoryToSpareAStalledStreamHoldsUpNoOther) {
   const mf::sim::Hold hold(stream);
-  read_and_drop(stream, mib, 1);
-  const auto seen = read_and_drop(other, mib, 2);
-  ASSERT_TRUE(other.sync_for(std::chrono::seconds(10)));
-  EXPECT_TRUE(all_bytes_are(seen.span(), 2));
+  for (const std::size_t bytes : {mib, 70 * mib}) {
+    stream.fill(stream.allocate<Byte>(bytes).first(4), 1);
+    const auto block = other.allocate<Byte>(bytes);
+    other.fill(block.first(4), 2);
+    ASSERT_TRUE(other.sync_for(std::chrono::seconds(10)));
+    EXPECT_TRUE(all_bytes_are(download(other, block.first(4)), 2));
+  }
+}
+
+TEST_F(Pool, AHostThatRunsFarAheadOfAnotherStreamStopsGrowingThePool) {
+  const mf::sim::Hold hold(other);
+  for (int step = 0; step < 12; ++step) other.fill(stream.allocate<Byte>(20 * mib).first(4), 1);
+  EXPECT_EQ(device.stats().device.driver_allocations, 4U);
+}
+
+TEST_F(Pool, AWorkspaceNeverWaitsBehindAnotherStream) {
+  std::vector<mf::Piece> reversal(100);
+  for (std::size_t i = 0; i < reversal.size(); ++i) reversal[i] = {i, reversal.size() - 1 - i, 1};
+  const auto unpooled = [&](std::size_t bytes) { return device.allocate<Byte>(bytes, {.unpooled = true}); };
+  const auto source = unpooled(reversal.size());
+  stream.fill(source, 1);
+  stream.sync();
+  const mf::sim::Hold hold(stream);
+  EXPECT_EQ(stream.copy_pieces(source, unpooled(source.size()), reversal).route, mf::Route::packed);
+  std::vector<mf::Buffer<Byte>> rest_of_slab;
+  while (const std::size_t idle = device.stats().device.cached) {
+    rest_of_slab.push_back(other.allocate<Byte>(std::bit_floor(std::min(idle, 4 * mib))));
+  }
+  stream.fill(stream.allocate<Byte>(70 * mib).first(4), 1);
+  EXPECT_EQ(other.copy_pieces(source, unpooled(source.size()), reversal).route, mf::Route::packed);
+  EXPECT_TRUE(other.sync_for(std::chrono::seconds(10)));
 }
 
 TEST_F(Pool, ABlockUsedThroughSlicesOnSeveralStreamsWaitsForAll) {

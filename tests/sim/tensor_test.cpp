@@ -86,3 +86,16 @@ TEST_F(HeldTensors, PackingStaysWithinTheStagingCap) {
   EXPECT_EQ(download(stream, dense.buffer<Byte>().last(4)), Bytes(rows.end() - 8, rows.end() - 4));
   EXPECT_LE(device.stats().pinned.peak_reserved, mib);
 }
+
+TEST_F(HeldTensors, LargePiecesOfAHostRangeGoToTheDriverWhileItIsPinned) {
+  const Bytes data = random_bytes(2 * mib);
+  const std::vector<mf::Piece> swap{{0, mib, mib}, {mib, 0, mib}};
+  const auto buffer = device.allocate<Byte>(data.size());
+  Bytes back(data.size());
+  EXPECT_EQ(stream.copy_pieces(data, buffer, swap).route, mf::Route::packed);
+  stream.fill(buffer, 0);
+  const auto pins = std::pair(device.pin(data), device.pin(back));
+  EXPECT_EQ(stream.copy_pieces(data, buffer, swap).route, mf::Route::driver);
+  EXPECT_EQ(stream.copy_pieces(buffer, back, swap).route, mf::Route::driver);
+  EXPECT_TRUE(same_bytes(back, data));
+}

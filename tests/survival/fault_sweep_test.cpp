@@ -105,8 +105,26 @@ Function* control(const char* name) {
 
 #define CUDA_DOUBLE(name) control<decltype(cuda_double_##name)>("cuda_double_" #name)
 
-TEST(HostFaults, EachAllocation) {
-  sweep({[](const auto&, std::size_t n) { fail_heap_allocation(n); }, [](const auto&) { return stop_heap_faults(); }});
+namespace {
+
+Fault heap_fault(Callers callers) {
+  return {[=](const auto&, std::size_t n) { fail_heap_allocation(n, callers); },
+          [](const auto&) { return stop_heap_faults(); }};
+}
+
+void expect_nothing_left_in_the_double() {
+  EXPECT_TRUE(CUDA_DOUBLE(counts)() == CudaDoubleCounts{});
+  EXPECT_EQ(CUDA_DOUBLE(take_violations)() + CUDA_DOUBLE(reclaimed)(), 0U);
+}
+
+}  // namespace
+
+TEST(HostFaults, EachAllocation) { sweep(heap_fault(Callers::all)); }
+
+TEST(HostFaultsOnCuda, EachAllocation) {
+  Fault fault = heap_fault(Callers::library);
+  fault.check_driver = expect_nothing_left_in_the_double;
+  sweep(fault);
 }
 
 TEST(SimFaults, EachDriverCall) {
@@ -139,23 +157,24 @@ TEST(CudaFaults, EachDriverCall) {
       CUDA_DOUBLE(fail)(nullptr, 0, 0, 0);
       return CUDA_DOUBLE(calls)(nullptr) > due;
     };
-    const auto check_driver = [] {
-      EXPECT_TRUE(CUDA_DOUBLE(counts)() == CudaDoubleCounts{});
-      EXPECT_EQ(CUDA_DOUBLE(take_violations)() + CUDA_DOUBLE(reclaimed)(), 0U);
-    };
-    sweep({start, stop, check_driver});
+    sweep({start, stop, expect_nothing_left_in_the_double});
   }
 }
 
 #ifdef WITH_OPENCL
-TEST(OpenclFaults, EachDriverCall) {
+namespace {
+
+void fail_call_on(const mf::Device& device, std::size_t skip) {
+  void* context = nullptr;
+  mf::detail::check(mfy_device_native(device.c_handle(), MFY_BACKEND_OPENCL, &context, nullptr));
+  fail_opencl_call(context, skip);
+}
+
+void sweep_on_opencl(Fault fault) {
   // Open while they can be, or each run would build the kernels again.
   std::vector<mf::Device> kept = devices_to_mix();
-  const auto start = [](const std::vector<mf::Device>& devices, std::size_t n) {
-    void* context = nullptr;
-    mf::detail::check(mfy_device_native(devices[0].c_handle(), MFY_BACKEND_OPENCL, &context, nullptr));
-    fail_opencl_call(context, n);
-  };
+  fail_call_on(kept[0], 0);  // starts the count of buffers
+  stop_opencl_faults();
   const auto comes_to_rest = [&](int tries) {
     for (int i = 0; i < tries; ++i, usleep(1000)) {  // dropped streams cannot be waited for
       for (const mf::Device& device : kept) device.trim();
@@ -163,13 +182,33 @@ TEST(OpenclFaults, EachDriverCall) {
     }
     return false;
   };
-  const auto check_driver = [&] {
+  fault.check_driver = [&] {
     if (comes_to_rest(20)) return;
     // What a failed stream may touch is held until its device closes.
     kept = {mf::Device::open("host")};
     EXPECT_TRUE(comes_to_rest(10'000)) << live_opencl_buffers() << " buffers are left";
     kept = devices_to_mix();
   };
-  sweep({start, [](const auto&) { return stop_opencl_faults(); }, check_driver, true});
+  fault.driver_keeps_heap = true;
+  sweep(fault);
+}
+
+}  // namespace
+
+TEST(HostFaultsOnOpencl, EachAllocation) { sweep_on_opencl(heap_fault(Callers::library)); }
+
+TEST(OpenclFaults, EachDriverCall) {
+  sweep_on_opencl({[](const auto& devices, std::size_t n) { fail_call_on(devices[0], n); },
+                   [](const auto&) { return stop_opencl_faults(); }});
+}
+
+TEST(OpenclFaults, ASmallCopyOnAnIdleStreamQueuesNothing) {
+  const mf::Stream stream = mf::Device::open().stream();
+  const auto buffer = stream.allocate<Byte>(page);
+  const Bytes data = random_bytes(page);
+  fail_call_on(stream.device(), 0);
+  stream.copy(data, buffer);
+  EXPECT_TRUE(same_bytes(download(stream, buffer), data));
+  EXPECT_FALSE(stop_opencl_faults());
 }
 #endif

@@ -1,20 +1,28 @@
 #include "survival/heap_faults.hpp"
 
+#include <dlfcn.h>
+
 #include <algorithm>
 #include <atomic>
 #include <cstdlib>
+#include <cstring>
 #include <new>
 #include <utility>
 
 namespace {
 
 constinit thread_local std::size_t countdown = 0;  // the allocation that brings it to zero fails
+constinit thread_local Callers counted = Callers::all;
 constinit std::atomic<std::ptrdiff_t> live{0};
 
-void* allocate(std::size_t size, std::size_t alignment) {
+bool is_in_library(const void* code) {
+  Dl_info found{};
+  return dladdr(code, &found) != 0 && std::strstr(found.dli_fname, "libmemferry.so");
+}
+
+void* allocate(std::size_t size, std::size_t alignment, const void* caller) {
   void* memory = nullptr;
-  const bool fails = countdown == 1;
-  if (countdown != 0) --countdown;
+  const bool fails = countdown != 0 && (counted == Callers::all || is_in_library(caller)) && --countdown == 0;
   if (fails || posix_memalign(&memory, std::max(alignment, sizeof memory), size) != 0) {
     throw std::bad_alloc();
   }
@@ -29,15 +37,18 @@ void release(void* memory) {
 
 }  // namespace
 
-void fail_heap_allocation(std::size_t skip) { countdown = skip + 1; }
+void fail_heap_allocation(std::size_t skip, Callers callers) {
+  countdown = skip + 1;
+  counted = callers;
+}
 
 bool stop_heap_faults() { return std::exchange(countdown, 0) == 0; }
 
 std::ptrdiff_t live_heap_allocations() { return live; }
 
-void* operator new(std::size_t size) { return allocate(size, alignof(std::max_align_t)); }
+void* operator new(std::size_t size) { return allocate(size, alignof(std::max_align_t), __builtin_return_address(0)); }
 void* operator new(std::size_t size, std::align_val_t alignment) {
-  return allocate(size, static_cast<std::size_t>(alignment));
+  return allocate(size, static_cast<std::size_t>(alignment), __builtin_return_address(0));
 }
 void* operator new(std::size_t size, const std::nothrow_t&) noexcept try {
   return operator new(size);

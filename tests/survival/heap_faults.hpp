@@ -3,8 +3,11 @@
 
 #include <cstddef>
 
+/// A driver need not survive a failure of its own allocations.
+enum class Callers { all, library };
+
 /// Lets `skip` allocations of the calling thread through, then fails one.
-void fail_heap_allocation(std::size_t skip);
+void fail_heap_allocation(std::size_t skip, Callers callers);
 /// Ends that. Returns whether the allocation was reached.
 bool stop_heap_faults();
 
