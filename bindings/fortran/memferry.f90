@@ -20,6 +20,6 @@ module memferry
   use memferry_transfer
   implicit none
   public
-  private :: c_buffer, c_bytes_of, c_flag, c_stream_device, c_stream_sync, c_string, check_lent, fail, for_all_ranks
-  private :: from_c_string, hand_over, length_at, report, share_device
+  private :: c_buffer, c_bytes_of, c_flag, c_stream_device, c_stream_sync, c_string, check_lent, choose_device
+  private :: fail, for_all_ranks, from_c_string, hand_over, length_at, report, share_device
 end module memferry

@@ -4,7 +4,7 @@ module memferry_handle
   use memferry_status
   implicit none
   private
-  public :: mfy_release, c_bytes_of, check_lent, for_all_ranks, hand_over, share_device
+  public :: mfy_release, c_bytes_of, check_lent, choose_device, for_all_ranks, hand_over, share_device
 
   ! Each `c_handle` is what the C API takes.
   type, bind(c), public :: mfy_device
@@ -116,6 +116,16 @@ contains
     call release_device(device)
     device%c_handle = handle
   end subroutine
+
+  !> For a call where a null device has a meaning, which only an absent one is to have.
+  integer(c_int) function choose_device(device, chosen)
+    type(mfy_device), intent(in), optional :: device
+    type(mfy_device), intent(out) :: chosen
+    choose_device = mfy_ok
+    if (.not. present(device)) return
+    chosen = device
+    if (.not. c_associated(device%c_handle)) choose_device = fail(mfy_error_invalid_argument, "the device is not open")
+  end function
 
   !> Fails if one of the buffers is that of an array that has been unmapped since.
   integer(c_int) function check_lent(buffer, other)

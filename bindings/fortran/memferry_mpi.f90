@@ -14,10 +14,10 @@ module memferry_mpi
       character(kind=c_char), intent(in) :: name(*)
       type(c_ptr), intent(inout) :: device
     end function
-    integer(c_int) function c_mpi_team_create(comm, device, cuda_aware, team) &
+    integer(c_int) function c_mpi_team_create(comm, so_far, device, cuda_aware, team) &
       bind(c, name="mfy_fortran_mpi_team_create")
       import
-      integer(c_int), value :: comm
+      integer(c_int), value :: comm, so_far
       type(c_ptr), value :: device
       logical(c_bool), value :: cuda_aware
       type(c_ptr), intent(inout) :: team
@@ -64,8 +64,9 @@ contains
     character(*), intent(inout), optional :: errmsg
     type(mfy_device) :: chosen
     type(mfy_team) :: made
-    if (present(device)) chosen = device
-    call report(c_mpi_team_create(comm, chosen%c_handle, c_flag(cuda_aware), made%c_handle), stat, errmsg)
+    integer(c_int) :: status
+    status = choose_device(device, chosen)
+    call report(c_mpi_team_create(comm, status, chosen%c_handle, c_flag(cuda_aware), made%c_handle), stat, errmsg)
     if (.not. c_associated(made%c_handle)) return
     call mfy_release(team)
     team = made

@@ -101,11 +101,9 @@ contains
     integer(c_int), intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
     type(mfy_device) :: chosen
-    if (present(device)) chosen = device
-    if (present(device) .and. .not. c_associated(chosen%c_handle)) then
-      call report(fail(mfy_error_invalid_argument, "the device is not open"), stat, errmsg)
-    else
-      call report(c_release_scratch(chosen%c_handle), stat, errmsg)
-    end if
+    integer(c_int) :: status
+    status = choose_device(device, chosen)
+    if (status == mfy_ok) status = c_release_scratch(chosen%c_handle)
+    call report(status, stat, errmsg)
   end subroutine
 end module memferry_scratch

@@ -86,8 +86,10 @@ contains
     character(*), intent(inout), optional :: errmsg
     type(mfy_device) :: chosen
     type(mfy_team) :: made
-    if (present(device)) chosen = device
-    call report(c_team_create(c_null_ptr, chosen%c_handle, made%c_handle), stat, errmsg)
+    integer(c_int) :: status
+    status = choose_device(device, chosen)
+    if (status == mfy_ok) status = c_team_create(c_null_ptr, chosen%c_handle, made%c_handle)
+    call report(status, stat, errmsg)
     if (.not. c_associated(made%c_handle)) return
     call mfy_release(team)
     team = made

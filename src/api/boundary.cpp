@@ -33,8 +33,11 @@ void refuse_inherited() {
 
 void refuse_slice(mfy_buffer buffer) {
   const auto* const allocation = reinterpret_cast<const Allocation*>(buffer.allocation);
+  if (!allocation) {
+    fail(Code::out_of_range, "a buffer of ", Bytes{buffer.size}, " has no allocation, as when its array was unmapped");
+  }
   fail(Code::out_of_range, "a buffer of ", Bytes{buffer.size}, " at offset ", buffer.offset,
-       " reaches outside its allocation of ", Bytes{allocation ? allocation->size : 0});
+       " reaches outside its allocation of ", Bytes{allocation->size});
 }
 
 ImportOptions from_c(const mfy_import_options* options) {

@@ -336,7 +336,10 @@ contains
   subroutine a_team_of_one_needs_no_engine()
     type(mfy_team) :: team
     type(mfy_buffer) :: symmetric, part
+    type(mfy_device) :: unopened
     integer :: ranks
+    call mfy_team_create(team, unopened, stat, errmsg)
+    call expect_error(mfy_error_invalid_argument, "not open", "a team needs an open device, or none")
     call mfy_team_create(team, device)
     call mfy_team_get_info(team, size=ranks)
     call mfy_symmetric_allocate(team, 2_int64, 4_int64, symmetric)

@@ -20,6 +20,7 @@ program ranks_test
   call faces_go_along_a_line_of_ranks()
   call each_type_is_reduced()
   call one_ranks_unmapped_array_fails_a_reduction_on_all()
+  call one_ranks_unopened_device_fails_a_team_on_all()
   call symmetric_memory_is_a_window()
   call symmetric_scratch_grows_to_the_largest_request()
   call MPI_Finalize()
@@ -107,8 +108,17 @@ contains
     if (rank == 1) call mfy_unmap_array(device, a)
     call mfy_all_reduce(team, stream, a_d, mfy_float32, mfy_reduction_sum, stat=stat, errmsg=errmsg)
     if (rank == 1) call expect_error(mfy_error_not_found, "unmapped", "the rank says why it failed")
+    if (rank /= 1) call expect(index(errmsg, "unmapped") > 0, "the others say why")
     if (rank /= 1) call expect_error(mfy_error_out_of_range, "rank 1", "the others say who failed")
     call mfy_unmap_array(device, a)
+  end subroutine
+
+  subroutine one_ranks_unopened_device_fails_a_team_on_all()
+    type(mfy_device) :: own
+    type(mfy_team) :: other
+    if (rank /= 1) own = device
+    call mfy_mpi_team_create(MPI_COMM_WORLD%mpi_val, other, own, stat=stat, errmsg=errmsg)
+    call expect_error(mfy_error_invalid_argument, "not open", "every rank hears of it")
   end subroutine
 
   subroutine symmetric_memory_is_a_window()

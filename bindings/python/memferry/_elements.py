@@ -109,6 +109,19 @@ def element_for(code: int) -> Element:
     return Element(code, np.dtype(scalar), is_number=True)
 
 
+def _check_fits(value: Any, element: Element) -> None:
+    """NumPy would wrap its own numbers round, and before version 2 Python's too."""
+    name = element.dtype.name
+    if not name.startswith(("int", "uint")):
+        return
+    if isinstance(value, np.generic | np.ndarray) and value.ndim == 0:
+        value = value.item()
+    low = 0 if name.startswith("u") else -(2 ** (element.bits - 1))
+    high = low + 2**element.bits - 1
+    if isinstance(value, int | float) and not low - 1 < value < high + 1:  # a fraction is cut off
+        raise InvalidArgumentError(f"the value is no {name}: {value} is not from {low} to {high}")
+
+
 def scalar_of(value: Any, element: Element) -> NDArray[Any]:
     """One element, converted as NumPy's assignment does."""
     dtype = element.dtype
@@ -116,11 +129,7 @@ def scalar_of(value: Any, element: Element) -> NDArray[Any]:
         raise UnsupportedError(f"converting a number to {dtype.names[0]} needs the ml_dtypes package")
     if value is None:  # NumPy would make a NaN of it
         raise WrongTypeError(f"None is no {dtype}")
-    # NumPy would wrap its own integers round, and before version 2 Python's too.
-    if dtype.kind in "iu" and isinstance(value, int | np.integer):
-        limits = np.iinfo(dtype)
-        if not limits.min <= int(value) <= limits.max:
-            raise InvalidArgumentError(f"the value is no {dtype}: {value} is not from {limits.min} to {limits.max}")
+    _check_fits(value, element)
     try:
         scalar = np.array(value, dtype)
     except TypeError as error:

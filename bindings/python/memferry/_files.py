@@ -64,6 +64,10 @@ def _bytes_of(what: str, given: object, context: Context, writes: bool) -> _nati
     if not (side.is_dense() if isinstance(side, View) else side.flags.c_contiguous):
         raise InvalidArgumentError(f"{what} must be row-major and without gaps, as the file's bytes are")
     if not isinstance(side, View):
+        if element.packed:
+            raise UnsupportedError(
+                f"{what} gives each {side.dtype} element a byte, and a file packs them; use a Tensor"
+            )
         raw = side.reshape(-1).view(np.uint8)
         return _copy.borrowed(raw, _copy.element_in(raw), context)._handle
     if element.packed and (side._layout.offset % 8 or side.size * element.bits % 8):
@@ -82,8 +86,8 @@ def read_file(
 ) -> Transfer:
     """Fills each destination with the file's bytes from its offset on. `ranges` are pairs of those, offset first.
 
-    A destination is anything that `Stream.copy` takes, row-major and without gaps. No two may overlap. A failure of
-    the disk or a cancellation leaves them partly written. The options are as in `load`.
+    A destination is anything that `Stream.copy` takes, row-major and without gaps. Bytes are never swapped. No two
+    may overlap. A failure of the disk or a cancellation leaves them partly written. The options are as in `load`.
     """
     encoded, options, pairs = c_path(path), options_of(progress, direct_io, route), _listed("the ranges", ranges)
     if not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in pairs):
@@ -107,7 +111,8 @@ def write_file(
 ) -> Transfer:
     """Makes the bytes of the parts, one after another, the whole file. It is replaced atomically, as by `save`.
 
-    A part is anything that `Stream.copy` takes, row-major and without gaps. The options are as in `load`.
+    A part is anything that `Stream.copy` takes, row-major and without gaps. Bytes are never swapped. The options
+    are as in `load`.
     """
     encoded, options, listed = c_path(path), options_of(progress, direct_io, route), _listed("the parts", parts)
     context = context_among(listed)

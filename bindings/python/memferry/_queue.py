@@ -7,7 +7,7 @@ import itertools
 import math
 
 from . import _native
-from ._errors import Error
+from ._errors import BusyError, Error
 
 # A tensor that has met this many streams asks which are idle, so that it does not keep them all open.
 _MOST_STREAMS = 8
@@ -52,9 +52,16 @@ class Queue:
             return
         try:
             _native.detach(self.handle)
-        finally:
-            self.handle = _native.Stream()
-            self.finished = math.inf
+        except BusyError:  # it has an open mapping, and nothing was waited for
+            raise
+        except BaseException:
+            self._mark_closed()
+            raise
+        self._mark_closed()
+
+    def _mark_closed(self) -> None:
+        self.handle = _native.Stream()
+        self.finished = math.inf
 
 
 Pending = dict[Queue, tuple[float, float]]

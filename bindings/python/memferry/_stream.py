@@ -163,7 +163,7 @@ class Stream:
     def fetch(self, tensor: Tensor) -> Transfer:
         """Queues making the device's writes to an import visible in its home, from its first element to its last."""
         moved = _native.fetch(self._queue.handle, instance("the import", tensor, Tensor)._handle)
-        tensor._note(self._queue, writes=False)
+        tensor._note(self._queue, writes=True)  # the home
         return _copy.transfer_of(moved)
 
     def launch(self, kernel: _kernel.Kernel, grid: Shape, *arguments: object, group: Shape | None = None) -> None:

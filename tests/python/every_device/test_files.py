@@ -100,6 +100,7 @@ def test_bad_ranges_are_refused_before_a_byte_is_written(device, tmp_path):
         (mf.OutOfRangeError, "past the end", [(0, tensor[:4]), (7, tensor[4:])]),
         (mf.OutOfRangeError, "not -1", [(-1, tensor)]),
         (mf.OverlapError, "overlap", [(0, tensor), (0, tensor[7:])]),
+        (mf.UnsupportedError, "a file packs them", [(0, tensor), (0, np.zeros(4, ml_dtypes.float4_e2m1fn))]),
         (mf.InvalidArgumentError, "without gaps", [(0, tensor[::2])]),
         (mf.ReadOnlyError, "read-only", [(0, tensor), (0, b"ab")]),
         (mf.ReadOnlyError, "read-only", [(0, tensor.as_read_only())]),

@@ -5,6 +5,7 @@ import sys
 import threading
 import weakref
 
+import ml_dtypes
 import numpy as np
 import pytest
 from support import assert_same, noise
@@ -169,3 +170,33 @@ def test_a_host_form_gets_arrays_that_keep_their_memory(device, stream):
     grid, array, local, value = seen
     assert (grid, local.nbytes, value, array.flags.writeable) == ((2, 3), 16, b"ab", False)
     assert_same(array, noise((300, 400)).T)
+
+
+def test_a_stream_that_is_too_busy_to_close_stays_open(device, stream):
+    mapped, other = device.upload(noise(4)), device.upload(np.zeros(4))
+    with stream.map(mapped):
+        stream.fill(other, 7)
+        with pytest.raises(mf.BusyError, match="open mappings"):
+            stream.close()
+        assert not stream.closed
+        assert_same(other.numpy(), np.full(4, 7.0))
+
+
+def test_a_call_without_a_stream_waits_for_a_fetch(device, stream):
+    home = np.ones(64, "uint8")
+    tensor = device.import_host(home, "never")
+    stream.fill(tensor, 7)
+    stream.sync()
+    stream.fetch(tensor)
+    with tensor.map("read") as seen:
+        assert (seen == 7).all()
+    stream.sync()
+
+
+@pytest.mark.parametrize(
+    ("dtype", "value"),
+    [("uint8", np.array(300)), ("uint8", np.float32(300)), ("int8", -129.0), ("uint64", -1), ("int4", 8)],
+)
+def test_a_fill_never_wraps_a_number_round(device, stream, dtype, value):
+    with pytest.raises(mf.InvalidArgumentError, match="is not from"):
+        stream.fill(device.empty(4, getattr(ml_dtypes, dtype, dtype)), value)
