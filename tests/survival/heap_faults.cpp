@@ -22,7 +22,9 @@ bool is_in_library(const void* code) {
 
 void* allocate(std::size_t size, std::size_t alignment, const void* caller) {
   void* memory = nullptr;
-  const bool fails = countdown != 0 && (counted == Callers::all || is_in_library(caller)) && --countdown == 0;
+  const bool counts = countdown != 0 && (counted == Callers::all || is_in_library(caller));
+  const bool fails = counts && countdown == 1;
+  if (counts) --countdown;
   if (fails || posix_memalign(&memory, std::max(alignment, sizeof memory), size) != 0) {
     throw std::bad_alloc();
   }
