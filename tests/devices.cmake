@@ -45,7 +45,7 @@ function(memferry_add_test name)
     FAIL_REGULAR_EXPRESSION "Invalid (read|write)|OCLGRIND FATAL ERROR" ${arg_PROPERTIES})
 
   # PoCL 3.1 leaks while it compiles. A suppression would hide our own leaked buffers, so a first run fills its cache.
-  if(MEMFERRY_SANITIZE MATCHES address AND arg_ON STREQUAL pocl)
+  if(MEMFERRY_SANITIZE MATCHES "address" AND arg_ON STREQUAL "pocl")
     add_test(NAME ${name}.warm_up COMMAND ${arg_COMMAND})
     set_tests_properties(${name}.warm_up PROPERTIES ENVIRONMENT "${environment};LSAN_OPTIONS=detect_leaks=0"
       FIXTURES_SETUP ${name}.cache ${arg_PROPERTIES})
