@@ -42,20 +42,47 @@ constexpr Size stride = 4 * cache_line;
   }
 }
 
-/// `stream` needs a destination on a line boundary and whole strides; memcpy does the two ends.
-template <auto stream>
-void copy_streaming(std::byte* to, const std::byte* from, Size bytes) {
+[[gnu::target("avx2")]] void store_avx2(std::byte* to, const std::byte* from, Size bytes) {
+  for (Size at = 0; at < bytes; at += 2 * cache_line) {
+    const auto* in = reinterpret_cast<const __m256i*>(from + at);
+    auto* out = reinterpret_cast<__m256i*>(to + at);
+    const __m256i a = _mm256_loadu_si256(in);
+    const __m256i b = _mm256_loadu_si256(in + 1);
+    const __m256i c = _mm256_loadu_si256(in + 2);
+    const __m256i d = _mm256_loadu_si256(in + 3);
+    _mm256_store_si256(out, a);
+    _mm256_store_si256(out + 1, b);
+    _mm256_store_si256(out + 2, c);
+    _mm256_store_si256(out + 3, d);
+  }
+}
+
+/// `loop` needs a destination on a line boundary and whole strides; memcpy does the two ends.
+template <auto loop>
+void copy_around(std::byte* to, const std::byte* from, Size bytes) {
   const Size head = std::min(bytes, round_up(address_of(to), cache_line) - address_of(to));
   const Size body = round_down(bytes - head, stride);
   std::memcpy(to, from, head);
-  stream(to + head, from + head, body);
+  loop(to + head, from + head, body);
   std::memcpy(to + head + body, from + head + body, bytes - head - body);
+}
+
+template <auto stream>
+void copy_streaming(std::byte* to, const std::byte* from, Size bytes) {
+  copy_around<stream>(to, from, bytes);
   _mm_sfence();
 }
 
 #endif
 
 }  // namespace
+
+void copy_without_string_moves(std::byte* to, const std::byte* from, Size bytes) {
+#if defined(__x86_64__)
+  if (__builtin_cpu_supports("avx2")) return copy_around<store_avx2>(to, from, bytes);
+#endif
+  copy_portable(to, from, bytes);
+}
 
 std::span<const CopyLoop> streaming_loops() {
 #if defined(__x86_64__)

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <bit>
 
-#include "base/copy_loops.hpp"
 #include "base/pages.hpp"
 #include "base/workers.hpp"
 
@@ -37,10 +36,7 @@ void fill_serially(std::byte* to, Size bytes, std::span<const std::byte> pattern
 constinit std::atomic<Size> streaming_from{default_streaming_from};
 
 CopyFunction run_copier(Size bytes, bool streams) {
-  static constexpr CopyFunction plain = [](std::byte* to, const std::byte* from, Size count) {
-    std::memcpy(to, from, count);
-  };
-  return streams && bytes >= smallest_streamed_run ? streaming_loops().front().copy : plain;
+  return streams && bytes >= smallest_streamed_run ? streaming_loops().front().copy : copy_cached;
 }
 
 void cpu_copy_large(std::byte* to, const std::byte* from, Size bytes, Size whole) {

@@ -5,7 +5,7 @@
 #include <cstring>
 #include <span>
 
-#include "base/checked.hpp"
+#include "base/copy_loops.hpp"
 
 namespace mfy {
 
@@ -26,7 +26,7 @@ void cpu_copy_large(std::byte* to, const std::byte* from, Size bytes, Size whole
 /// is too large for the cache, the stores bypass it.
 inline void cpu_copy(std::byte* to, const std::byte* from, Size bytes, Size whole) {
   if (bytes < parallel_copy_from) {
-    std::memcpy(to, from, bytes);  // NOLINT(clang-analyzer-core.NonNullParamChecker): the route choice rules that out
+    copy_cached(to, from, bytes);
   } else {
     cpu_copy_large(to, from, bytes, whole);
   }

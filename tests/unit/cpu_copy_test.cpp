@@ -31,6 +31,21 @@ TEST(CpuCopy, EveryLoopThatThisCpuRunsIsExactAtAnyAlignment) {
   }
 }
 
+TEST(CpuCopy, ACachedCopyIsExactAtEveryDistanceWithinAPage) {
+  const Bytes source = random_bytes(3 * page);
+  const auto* const from = reinterpret_cast<const std::byte*>(source.data());
+  for (const std::size_t size : {2 * kib + 1, 4 * kib, 5 * kib + 77}) {
+    for (std::size_t distance = 0; distance < 70; ++distance) {
+      Bytes target(3 * page);
+      const std::size_t at = (mfy::address_of(from) - mfy::address_of(target.data()) + distance) % (4 * kib);
+      Bytes expected = target;
+      std::copy_n(source.data(), size, expected.data() + at);
+      mfy::copy_cached(reinterpret_cast<std::byte*>(target.data() + at), from, size);
+      EXPECT_TRUE(same_bytes(target, expected)) << size << " bytes at a distance of " << distance;
+    }
+  }
+}
+
 TEST(CpuCopy, ThreadedCopiesAreExactFromSeveralCallersAtOnce) {
   const auto work = [](std::size_t shift) {
     for (const std::size_t size : {512 * kib, 3 * mib + 1, 33 * mib + 7}) {
