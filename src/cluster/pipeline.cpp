@@ -80,6 +80,7 @@ bool Pipeline::has_happened(Ref<Event>& event) {
   if (!event) return true;
   bool ready = true;
   auto failed = failure_of([&] { ready = event->ready(); });
+  if (failed && &event != &gate_) team_.wait_out_staging();
   if (!failure) failure = std::move(failed);
   if (ready) event = {};
   return ready;
@@ -94,6 +95,7 @@ void Pipeline::copy_piece(Size index, bool outbound) {
     copy(stream, outbound ? own : slot, outbound ? slot : own, Route::none);
     slots_[index % depth].copied = event_after(stream);
   });
+  if (failure) team_.wait_out_staging();
 }
 
 void Pipeline::fetch() {

@@ -2,6 +2,7 @@
 
 #include "cluster/placement.hpp"
 #include "cluster/team_scratch.hpp"
+#include "core/checker/checker.hpp"
 
 namespace mfy {
 namespace {
@@ -154,7 +155,9 @@ void Team::check_locked() {
 template <class Step>
 void Team::guarding_engine(Step&& step) {
   if (!breakage_) breakage_ = failure_of(step);
-  if (breakage_) throw Failure(*breakage_);
+  if (!breakage_) return;
+  wait_out_staging();
+  throw Failure(*breakage_);
 }
 
 void Team::start_messages(std::initializer_list<std::shared_ptr<TeamOperation>> messages) {
@@ -226,6 +229,14 @@ Stream& Team::staging_stream(bool outbound) {
   // One message's failed copy is not the next one's.
   if (!stream || stream->timeline().broken()) stream = Ref<Stream>::adopt(new Stream(*device_));
   return *stream;
+}
+
+void Team::wait_out_staging() noexcept {
+  for (const Ref<Stream>& stream : staging_streams_) {
+    if (!stream) continue;
+    stream->timeline().outlast(stream->timeline().submitted());
+    checker::learn(stream->timeline());
+  }
 }
 
 int Team::take_lane() {

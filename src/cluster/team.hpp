@@ -57,6 +57,8 @@ class Team : public Counted<Team> {
   Balance& balance() { return balance_; }
   /// Staging has streams of its own, so that it never queues behind the user's later work.
   Stream& staging_stream(bool outbound);
+  /// After a failure no event tells when a copy is over, and none may outlive the call that reports it.
+  void wait_out_staging() noexcept;
   /// A number below tag_count that no other unfinished receive has.
   int take_lane();
   void return_lane(int lane) { free_lanes_.push_back(lane); }

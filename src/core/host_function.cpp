@@ -9,13 +9,10 @@ namespace {
 void run_guarded(Timeline& timeline, Size tick, const HostWork& function) {
   // A driver's queue goes on after an earlier function has failed; the user's later ones must not.
   if (timeline.has_failed_before(tick)) return;
-  try {
+  timeline.run_as(tick, [&] {
     const HostFunctionScope scope;
     function();
-  } catch (...) {
-    timeline.fail_at(tick, current_failure());
-    throw SkipTheRest();
-  }
+  });
 }
 
 /// Goes with a function into its queue, and lets go of what was kept for it once the queue is done with it. If the

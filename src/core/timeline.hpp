@@ -68,6 +68,16 @@ class alignas(cache_line) Timeline {
   }
   /// Makes `failure` stick, as the fault of operation `tick`. Safe inside a driver's callback.
   void fail_at(Size tick, const Failure& failure) noexcept;
+  /// For HostWork: runs `work`, whose failure is that of operation `tick`. A driver's queue would not report it.
+  template <class Work>
+  void run_as(Size tick, const Work& work) {
+    try {
+      work();
+    } catch (...) {
+      fail_at(tick, current_failure());
+      throw SkipTheRest();
+    }
+  }
   /// Makes `failure` stick, as the fault of the queue.
   void lose(const Failure& failure) noexcept;
 

@@ -44,7 +44,8 @@ void Context::return_event(CUevent event) noexcept {
 Current::Current(const Context& context) noexcept {
   CUcontext before = nullptr;
   if (cu.CtxGetCurrent(&before) != CUDA_SUCCESS || before != context.get()) {
-    pushed_ = cu.CtxPushCurrent(context.get()) == CUDA_SUCCESS;
+    // Twice, since a free that finds no context cannot report it, and leaks until the device closes.
+    for (int tries = 0; tries < 2 && !pushed_; ++tries) pushed_ = cu.CtxPushCurrent(context.get()) == CUDA_SUCCESS;
   }
   relaxed_ = cu.ThreadExchangeStreamCaptureMode(&mode_) == CUDA_SUCCESS;
 }

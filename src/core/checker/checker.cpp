@@ -148,13 +148,10 @@ void Check::begin() {
   Timeline& timeline = stream_.timeline();
   timeline.submit([&](Queue& queue, Size tick) {
     queue.inspect([&all = all_, &timeline, tick, flight = flight_] {
-      try {
+      timeline.run_as(tick, [&] {
         const std::lock_guard guard(all.mutex);
         flight->take_off(all);
-      } catch (...) {
-        timeline.fail_at(tick, current_failure());
-        throw SkipTheRest();
-      }
+      });
     });
   });
 }
