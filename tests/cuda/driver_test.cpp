@@ -129,6 +129,13 @@ TEST_F(CudaDriver, FreesThatWaitForHostFunctionsHoldNoLockThatThoseTake) {
   expect_a_wait_in([&] { static_cast<void>(device.import_host(host)); });
 }
 
+TEST_F(CudaDriver, AQueryThatFailsIsNotTakenForAMissingFeature) {
+  const auto device = mf::Device::open();
+  Bytes host(page);
+  cuda_double_fail("cuDeviceGetAttribute", 999, 0, 1);
+  EXPECT_FAILS(driver, device.pin(host), "cuDeviceGetAttribute");
+}
+
 TEST_F(CudaDriver, PeersCopyDirectlyAndOthersThroughTheRing) {
   const Bytes data = random_bytes(5 * mib + 1);
   for (const bool peers : {false, true}) {

@@ -17,6 +17,7 @@ struct Fault {
   /// Once the run has dropped its devices.
   std::function<void()> check_driver = [] {};
   bool driver_keeps_heap = false;
+  std::size_t quick_tours = 3;
 };
 
 /// Returns whether `step` went through.
@@ -76,7 +77,7 @@ bool run_once(const Fault& fault, std::uint64_t seed, std::size_t n) {
 void sweep(const Fault& fault) {
   const char* const tours = std::getenv("MEMFERRY_TEST_TOURS");
   std::size_t runs = 0;
-  for (std::uint64_t seed = test_seed(); seed < test_seed() + (tours ? std::stoul(tours) : 1); ++seed) {
+  for (std::uint64_t seed = test_seed(); seed < test_seed() + (tours ? std::stoul(tours) : fault.quick_tours); ++seed) {
     for (std::size_t n = 0;; n += SANITIZER_SLOWDOWN, ++runs) {
       SCOPED_TRACE("seed " + std::to_string(seed) + ", call " + std::to_string(n));
       bool reached = true;
@@ -190,6 +191,7 @@ void sweep_on_opencl(Fault fault) {
     kept = devices_to_mix();
   };
   fault.driver_keeps_heap = true;
+  fault.quick_tours = 1;
   sweep(fault);
 }
 

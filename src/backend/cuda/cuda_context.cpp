@@ -58,7 +58,10 @@ Current::~Current() {
 
 int attribute_of(CUdevice device, CUdevice_attribute attribute) {
   int value = 0;
-  return cu.DeviceGetAttribute(&value, attribute, device) == CUDA_SUCCESS ? value : 0;
+  const CUresult result = cu.DeviceGetAttribute(&value, attribute, device);
+  if (result == CUDA_ERROR_INVALID_VALUE) return 0;  // the driver is older than the attribute
+  check(result, "cuDeviceGetAttribute");
+  return value;
 }
 
 }  // namespace mfy::cuda

@@ -58,12 +58,20 @@ struct MappedStorage final : BufferStorage {
   void* mapped = nullptr;
 };
 
+/// Keeps its promise at its end, since breaking one allocates, and aborts if that fails.
+struct LastWord {
+  ~LastWord() {
+    attempt([this] { promise.set_value(); });
+  }
+  std::promise<void> promise;
+};
+
 struct WrappedStorage final : BufferStorage {
   ~WrappedStorage() override {
     buffer.reset();
     if (destroyed.valid()) destroyed.wait_for(release_patience);
   }
-  std::future<void> destroyed;  // ready when its promise is
+  std::future<void> destroyed;
 };
 
 }  // namespace
@@ -123,9 +131,9 @@ std::unique_ptr<Storage> wrap_host(const Context& context, Range home, bool read
   auto storage = std::make_unique<WrappedStorage>();
   const cl_mem_flags access = read_only ? CL_MEM_READ_ONLY : CL_MEM_READ_WRITE;
   storage->hold(create_buffer(context, access | CL_MEM_USE_HOST_PTR, home.size(), home.data()), home.size());
-  auto promise = std::make_unique<std::promise<void>>();
-  storage->destroyed = promise->get_future();
-  keep_until_destroyed(storage->buffer.get(), std::move(promise));
+  auto last_word = std::make_unique<LastWord>();
+  storage->destroyed = last_word->promise.get_future();
+  keep_until_destroyed(storage->buffer.get(), std::move(last_word));
   return storage;
 }
 
