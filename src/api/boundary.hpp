@@ -97,7 +97,8 @@ void retain(Handle* handle) noexcept {
 
 /// Calls `end(object)`, or leaves that to a later call if this thread must keep away from drivers.
 inline void end_when_safe(void (*end)(void*), void* object) noexcept {
-  may_release() ? end(object) : postpone(end, object);
+  if (may_release()) return end(object);
+  postpone(end, object);
 }
 
 template <class Object, class Handle>

@@ -77,8 +77,8 @@ void defer(Attached& dropped) noexcept {
   ++list.count;
 }
 
-void postpone(void (*release)(void*), void* handle) noexcept {
-  attempt([&] {
+bool postpone(void (*release)(void*), void* handle) noexcept {
+  return attempt([&] {
     auto& list = per_process<Deferred>();
     const std::lock_guard lock(list.mutex);
     list.postponed.emplace_back(release, handle);

@@ -17,7 +17,8 @@ struct Registration;
 void defer(Attached& dropped) noexcept;
 
 /// Takes over a release that cannot be made here and now.
-void postpone(void (*release)(void*), void* handle) noexcept;
+/// Returns false, and will never call it, if there is no memory to remember it in.
+bool postpone(void (*release)(void*), void* handle) noexcept;
 
 /// Lets go of what has become free, calling owners: no lock may be held. Does not wait.
 void collect_deferred() noexcept;

@@ -79,7 +79,8 @@ void Device::release_last() noexcept {
   if (deferred_count != 0 || (!stays_open && (allocator_.has_pending_blocks() || has_timelines_))) {
     arenas.unlock();
     table.unlock();
-    return postpone([](void* device) { static_cast<Device*>(device)->release(); }, this);
+    postpone([](void* device) { static_cast<Device*>(device)->release(); }, this);
+    return;
   }
   if (!references_.remove() || stays_open) return;
   std::erase_if(devices.list, [this](const auto& entry) { return entry.second == this; });

@@ -30,7 +30,8 @@ class Ticket {
       const std::unique_ptr<std::weak_ptr<Kept>> weak(static_cast<std::weak_ptr<Kept>*>(given));
       if (const auto kept = weak->lock()) kept->reset();
     };
-    attempt([&] { postpone(let_go, std::make_unique<std::weak_ptr<Kept>>(kept_).release()); });
+    auto* const weak = new (std::nothrow) std::weak_ptr<Kept>(kept_);
+    if (weak && !postpone(let_go, weak)) delete weak;
   }
 
  private:
