@@ -155,9 +155,8 @@ void Team::check_locked() {
 template <class Step>
 void Team::guarding_engine(Step&& step) {
   if (!breakage_) breakage_ = failure_of(step);
-  if (!breakage_) return;
-  wait_out_staging();
-  throw Failure(*breakage_);
+  if (breakage_) wait_out_staging();
+  if (breakage_) throw Failure(*breakage_);
 }
 
 void Team::start_messages(std::initializer_list<std::shared_ptr<TeamOperation>> messages) {
