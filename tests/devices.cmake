@@ -35,8 +35,6 @@ function(memferry_add_test name)
   if(MEMFERRY_SANITIZE)
     # Listing the devices must not load Mesa, which leaks; and PoCL is to compile each kernel once, for any group size.
     list(PREPEND environment OCL_ICD_VENDORS=/etc/OpenCL/vendors/pocl.icd POCL_WORK_GROUP_SPECIALIZATION=0)
-    # LLVM replaces the signal stack of the thread that starts PoCL, which the sanitizer would then fail to free.
-    list(APPEND environment ASAN_OPTIONS=use_sigaltstack=0)
   endif()
 
   add_test(NAME ${name}.${arg_ON} COMMAND ${arg_COMMAND})
