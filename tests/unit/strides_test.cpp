@@ -2,6 +2,7 @@
 #include <random>
 #include <set>
 
+#include "base/cpu_copy.hpp"
 #include "base/cpu_scatter.hpp"
 #include "support/bytes.hpp"
 #include "transfer/overlap.hpp"
@@ -54,6 +55,15 @@ TEST(StridedLoops, EveryInstructionSetCopiesEveryShape) {
 }
 
 TEST(StridedLoops, TransposesBeyondTheCacheAreExactAtAnyAlignment) {
+  const Size usual = mfy::streaming_from.exchange(0);
+  for (const std::int64_t run : {1, 2, 4, 8}) {
+    for (const Size offset : {0U, 8U, 33U}) {
+      Strides strides = transposition(run, 133, 300, 20);
+      strides.offset = {offset, offset};
+      check_loops(strides);
+    }
+  }
+  mfy::streaming_from = usual;
   Strides strides = transposition(8, 1301, 1280);
   strides.offset = {8, 8};
   check_loops(strides);
