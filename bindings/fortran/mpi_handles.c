@@ -11,8 +11,7 @@ mfy_status mfy_fortran_mpi_open_device(int comm, const char* name, mfy_device** 
 /* If one rank has failed `so_far`, all do. */
 mfy_status mfy_fortran_mpi_team_create(int comm, mfy_status so_far, mfy_device* device, bool cuda_aware,
                                        mfy_team** team) {
-  int node_rank = 0, node_size = 0;
-  mfy_status status = mfy_mpi_find_node(comm_of(comm), &node_rank, &node_size);
+  mfy_status status = mfy_mpi_check_comm(comm_of(comm));
   if (status == MFY_OK) status = mfy_mpi_agree(comm_of(comm), so_far);
   if (status != MFY_OK) return status;
   const mfy_mpi_options options = {.struct_size = sizeof options, .cuda_aware = cuda_aware};

@@ -52,7 +52,7 @@ static inline mfy_status mfy_mpi_engine_close(void* data) {
   return mfy_mpi_status_of(MPI_Comm_free(&comm));
 }
 
-static inline mfy_status mfy_mpi_find_node(MPI_Comm comm, int* node_rank, int* node_size) {
+static inline mfy_status mfy_mpi_check_comm(MPI_Comm comm) {
   if (!mfy_mpi_engine_is_running(NULL)) {
     return mfy_fail(MFY_ERROR_MISUSE, "MPI is not running: it has been finalised, or MPI_Init was never called");
   }
@@ -61,6 +61,12 @@ static inline mfy_status mfy_mpi_find_node(MPI_Comm comm, int* node_rank, int* n
   if (comm == MPI_COMM_NULL || joins_two_groups) {
     return mfy_fail(MFY_ERROR_INVALID_ARGUMENT, "the communicator is null, or an intercommunicator");
   }
+  return MFY_OK;
+}
+
+static inline mfy_status mfy_mpi_find_node(MPI_Comm comm, int* node_rank, int* node_size) {
+  const mfy_status checked = mfy_mpi_check_comm(comm);
+  if (checked != MFY_OK) return checked;
   MPI_Comm node = MPI_COMM_NULL;
   const int code = MPI_Comm_split_type(comm, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
   if (code != MPI_SUCCESS) return mfy_mpi_status_of(code);
@@ -80,11 +86,9 @@ static inline int mfy_mpi_create_window(MPI_Comm comm, bool is_one_node, MPI_Ain
   return code;
 }
 
-static inline mfy_status mfy_mpi_engine_allocate(void* data, uint64_t size, uint64_t alignment, mfy_heap_block* block) {
-  MPI_Comm comm = mfy_mpi_comm_in(data);
-  int ranks = 0, node_rank = 0, node_size = 0;
-  const mfy_status found = mfy_mpi_find_node(comm, &node_rank, &node_size);
-  if (found != MFY_OK) return found;
+static inline mfy_status mfy_mpi_allocate_block(MPI_Comm comm, bool is_one_node, uint64_t size, uint64_t alignment,
+                                                mfy_heap_block* block) {
+  int ranks = 0;
   MPI_Comm_size(comm, &ranks);
   mfy_mpi_block* const kept = (mfy_mpi_block*)malloc(sizeof *kept + (size_t)ranks * sizeof(int));
   int all_have_one = kept != NULL;
@@ -93,7 +97,7 @@ static inline mfy_status mfy_mpi_engine_allocate(void* data, uint64_t size, uint
   int code = MPI_Allreduce(MPI_IN_PLACE, &all_have_one, 1, MPI_INT, MPI_LAND, comm);
   if (code == MPI_SUCCESS && !(kept && all_have_one)) code = MPI_ERR_NO_MEM;
   if (code == MPI_SUCCESS) {
-    code = mfy_mpi_create_window(comm, node_size == ranks, (MPI_Aint)(size + alignment), &base, &kept->window);
+    code = mfy_mpi_create_window(comm, is_one_node, (MPI_Aint)(size + alignment), &base, &kept->window);
     skip = (int)((alignment - (uintptr_t)base % alignment) % alignment);
     /* A rank that got no window takes part too, as the others may have one. */
     const int gathered = MPI_Allgather(&skip, 1, MPI_INT, mfy_mpi_skips(kept), 1, MPI_INT, comm);
@@ -106,6 +110,15 @@ static inline mfy_status mfy_mpi_engine_allocate(void* data, uint64_t size, uint
   block->address = base + skip;
   block->handle = kept;
   return MFY_OK;
+}
+
+static inline mfy_status mfy_mpi_engine_allocate(void* data, uint64_t size, uint64_t alignment, mfy_heap_block* block) {
+  return mfy_mpi_allocate_block(mfy_mpi_comm_in(data), false, size, alignment, block);
+}
+
+static inline mfy_status mfy_mpi_engine_allocate_on_one_node(void* data, uint64_t size, uint64_t alignment,
+                                                             mfy_heap_block* block) {
+  return mfy_mpi_allocate_block(mfy_mpi_comm_in(data), true, size, alignment, block);
 }
 
 static inline mfy_status mfy_mpi_engine_free(void* data, mfy_heap_block block) {
@@ -225,7 +238,7 @@ static inline mfy_status mfy_mpi_team_create(MPI_Comm comm, mfy_device* device, 
   engine.no_rank = MPI_PROC_NULL;
   engine.is_running = mfy_mpi_engine_is_running;
   engine.close = mfy_mpi_engine_close;
-  engine.allocate = mfy_mpi_engine_allocate;
+  engine.allocate = engine.node_size == engine.size ? mfy_mpi_engine_allocate_on_one_node : mfy_mpi_engine_allocate;
   engine.free = mfy_mpi_engine_free;
   engine.send = mfy_mpi_engine_send;
   engine.receive = mfy_mpi_engine_receive;
