@@ -132,8 +132,23 @@ TEST_F(CudaDriver, FreesThatWaitForHostFunctionsHoldNoLockThatThoseTake) {
 TEST_F(CudaDriver, AQueryThatFailsIsNotTakenForAMissingFeature) {
   const auto device = mf::Device::open();
   Bytes host(page);
-  cuda_double_fail("cuDeviceGetAttribute", 999, 0, 1);
-  EXPECT_FAILS(driver, device.pin(host), "cuDeviceGetAttribute");
+  for (const char* call : {"cuDeviceGetAttribute", "cuMemHostGetDevicePointer"}) {
+    cuda_double_fail(call, CUDA_ERROR_UNKNOWN, 0, 1);
+    EXPECT_FAILS(driver, device.pin(host), call);
+  }
+  EXPECT_TRUE(device.pin(host).locked());
+}
+
+TEST_F(CudaDriver, AFreeIsNotLostWhereTheContextIsRefusedOnce) {
+  const auto device = mf::Device::open();
+  const CudaDoubleCounts before = cuda_double_counts();
+  auto buffer = device.allocate<Byte>(page, {.unpooled = true});
+  const std::uint64_t pushes = cuda_double_calls("cuCtxPushCurrent");
+  cuda_double_fail("cuCtxPushCurrent", CUDA_ERROR_UNKNOWN, 0, 1);
+  buffer = {};
+  device.trim();
+  EXPECT_GT(cuda_double_calls("cuCtxPushCurrent"), pushes);
+  EXPECT_EQ(cuda_double_counts(), before);
 }
 
 TEST_F(CudaDriver, PeersCopyDirectlyAndOthersThroughTheRing) {

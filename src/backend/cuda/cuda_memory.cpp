@@ -20,7 +20,10 @@ Size padded_for(Size bytes, Size alignment) { return bytes + (alignment > driver
 /// Where kernels find pinned memory: not always at its host address. Zero if nowhere. Needs a Current.
 Size device_address_of(void* host) {
   CUdeviceptr address = 0;
-  return cu.MemHostGetDevicePointer(&address, host, 0) == CUDA_SUCCESS ? address : 0;
+  const CUresult result = cu.MemHostGetDevicePointer(&address, host, 0);
+  if (result == CUDA_ERROR_INVALID_VALUE || result == CUDA_ERROR_NOT_SUPPORTED) return 0;
+  check(result, "cuMemHostGetDevicePointer");
+  return address;
 }
 
 /// The host memory that we have pinned. The driver cannot tell it from the application's, which is assumed to stay
@@ -107,6 +110,15 @@ Size last_pinned(Size inside, Size edge) {
     (is_pinned(middle) ? inside : edge) = middle;
   }
   return inside;
+}
+
+LockResult just_registered(const Context& context, Range range) {
+  try {
+    return {LockResult::Outcome::locked, device_address_of(range.data())};
+  } catch (...) {
+    unregister_host(context, range);
+    throw;
+  }
 }
 
 /// Linux does not let a driver pin a writable mapping of most files, or any mapping of some, and the driver gives the
@@ -217,7 +229,7 @@ LockResult register_host(const Context& context, Range range, bool read_only) {
   const CUresult result = cu.MemHostRegister(range.data(), range.size(), flags);
   if (result != CUDA_SUCCESS) own.remove(range.begin);
   switch (result) {
-    case CUDA_SUCCESS: return {Outcome::locked, device_address_of(range.data())};
+    case CUDA_SUCCESS: return just_registered(context, range);
     case CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED:
       return {Outcome::conflict, 0, "it shares a page with another CUDA registration"};
     case CUDA_ERROR_NOT_SUPPORTED:
