@@ -34,12 +34,8 @@ void set_last_error(const char* message) noexcept {
 }  // namespace
 
 mfy_status report_current_failure() noexcept {
-  try {
-    const Failure failure = current_failure();
-    return mfy_fail(static_cast<mfy_status>(failure.code()), failure.what());
-  } catch (...) {
-    return mfy_fail(MFY_ERROR_OUT_OF_MEMORY, "the host is out of memory");
-  }
+  const Failure failure = current_failure();
+  return mfy_fail(static_cast<mfy_status>(failure.code()), failure.what());
 }
 
 }  // namespace mfy

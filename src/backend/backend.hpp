@@ -73,6 +73,7 @@ class Queue {
   /// Follows every submission, so that the device starts promptly.
   virtual void start() {}
   virtual void flush() { start(); }
+  /// Allocates nothing, since a call that has run out of memory waits here before it hands the user's memory back.
   virtual void finish() = 0;
   virtual void* native() const { return nullptr; }
 };

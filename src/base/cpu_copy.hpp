@@ -23,7 +23,7 @@ CopyFunction run_copier(Size bytes, bool streams);
 void cpu_copy_large(std::byte* to, const std::byte* from, Size bytes, Size whole);
 
 /// Copies between ranges that do not overlap. `whole` is the size of the transfer that this copy is part of: when that
-/// is too large for the cache, the stores bypass it.
+/// is too large for the cache, the stores bypass it. It cannot fail.
 inline void cpu_copy(std::byte* to, const std::byte* from, Size bytes, Size whole) {
   if (bytes < parallel_copy_from) {
     copy_cached(to, from, bytes);

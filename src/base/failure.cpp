@@ -6,18 +6,20 @@
 
 namespace mfy {
 
-Failure current_failure() {
+Failure current_failure() noexcept try {
   try {
     throw;
   } catch (const Failure& failure) {
     return failure;
   } catch (const std::bad_alloc&) {
-    return {Code::out_of_memory, "the host is out of memory"};
+    return Failure::out_of_host_memory();
   } catch (const std::exception& error) {
     return {Code::driver, error.what()};
   } catch (...) {
     return {Code::driver, "an exception of unknown type was thrown"};
   }
+} catch (...) {
+  return Failure::out_of_host_memory();
 }
 
 void append(std::string& out, std::string_view part) { out += part; }

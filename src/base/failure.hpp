@@ -3,7 +3,9 @@
 
 #include <concepts>
 #include <cstdint>
-#include <stdexcept>
+#include <exception>
+#include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -30,19 +32,27 @@ enum class Code : std::int32_t {
   cancelled,
 };
 
-class Failure : public std::runtime_error {
+/// Copying one allocates nothing.
+class Failure : public std::exception {
  public:
-  Failure(Code code, const std::string& message) : std::runtime_error(message), code_(code) {}
+  Failure(Code code, std::string message) : code_(code), message_(std::make_shared<std::string>(std::move(message))) {}
+  /// Needs no memory itself.
+  static Failure out_of_host_memory() noexcept { return {}; }
+
+  const char* what() const noexcept override { return message_ ? message_->c_str() : "the host is out of memory"; }
   Code code() const noexcept { return code_; }
   /// Giving memory back might let the failed call succeed.
   bool is_shortage() const noexcept { return code_ == Code::out_of_memory || code_ == Code::over_budget; }
 
  private:
-  Code code_;
+  Failure() = default;
+
+  Code code_ = Code::out_of_memory;
+  std::shared_ptr<const std::string> message_;
 };
 
 /// The exception being handled, as a Failure. Call it inside a catch block.
-Failure current_failure();
+Failure current_failure() noexcept;
 
 /// Prints as "4194304 bytes (4 MiB)".
 struct Bytes {
@@ -69,6 +79,17 @@ std::string text(const Parts&... parts) {
 template <class... Parts>
 [[noreturn, gnu::cold, gnu::noinline]] void fail(Code code, Parts... parts) {  // NOLINT(performance-unnecessary-*)
   throw Failure(code, text(parts...));
+}
+
+/// What `step` throws, if anything.
+template <class Step>
+std::optional<Failure> failure_of(Step&& step) noexcept {
+  try {
+    step();
+    return {};
+  } catch (...) {
+    return current_failure();
+  }
 }
 
 /// For clean-up that has nobody to report to. Returns whether `step` went through.

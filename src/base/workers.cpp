@@ -135,10 +135,9 @@ void set_thread_limit(Size threads) { thread_limit = threads == 0 ? default_thre
 
 unsigned usable_threads() { return threads_on(process_cpus()); }
 
-void run_pieces(Size pieces, void (*body)(void*, Size), void* context) {
+void run_pieces(Size pieces, void (*body)(void*, Size), void* context) noexcept {
   Job job{body, context, pieces};
-  if (pieces < 2) return job.work();
-  per_process<Workers>().run(job);
+  if (pieces < 2 || !attempt([&] { per_process<Workers>().run(job); })) job.work();
 }
 
 }  // namespace mfy

@@ -13,7 +13,7 @@ void set_thread_limit(Size threads);
 /// The threads that a job may use now: the limit, or the CPUs in the process's affinity mask if those are fewer.
 unsigned usable_threads();
 
-void run_pieces(Size pieces, void (*body)(void*, Size), void* context);
+void run_pieces(Size pieces, void (*body)(void*, Size), void* context) noexcept;
 
 /// Calls `body(i)` for each i below `pieces` and returns when all are done. The caller works too, so it never waits for
 /// a worker to wake, and it works alone while the workers are on another thread's job. `body` must not throw.

@@ -32,17 +32,6 @@ struct Verdict {
   }
 };
 
-/// What `step` throws, for a vote.
-template <class Step>
-std::optional<Failure> failure_of(Step&& step) {
-  try {
-    step();
-    return {};
-  } catch (...) {
-    return current_failure();
-  }
-}
-
 /// Stays where it is until it has finished, as the engine writes into it.
 class Agreement {
  public:

@@ -1,5 +1,7 @@
 #include "cluster/team.hpp"
 
+#include <bit>
+
 #include "cluster/placement.hpp"
 #include "cluster/team_scratch.hpp"
 #include "core/checker/checker.hpp"
@@ -50,7 +52,7 @@ class Audit final : public TeamOperation {
 /// Operations that can no longer finish. The engine may still write into them, so they are never freed.
 struct Abandoned {
   std::mutex mutex;  // guards the list
-  std::vector<std::shared_ptr<TeamOperation>> operations;
+  std::list<std::shared_ptr<TeamOperation>> operations;
 };
 
 [[noreturn]] void refuse_finalised(const EngineFacts& facts) {
@@ -61,7 +63,9 @@ struct Abandoned {
 }  // namespace
 
 Team::Team(std::unique_ptr<Engine> engine, Ref<Device> device)
-    : device_(std::move(device)), engine_(std::move(engine)), heap_(*this) {}
+    : device_(std::move(device)), engine_(std::move(engine)), heap_(*this) {
+  per_process<Abandoned>();  // now, so that the destructor needs no memory
+}
 
 Ref<Team> Team::create(std::unique_ptr<Engine> engine, Device* given, std::optional<Failure> objection) {
   const EngineFacts& facts = engine->facts;
@@ -85,10 +89,10 @@ Ref<Team> Team::create(std::unique_ptr<Engine> engine, Device* given, std::optio
 Team::~Team() {
   if (!facts().outlives_team) return;
   attempt([&] {
-    const Operations left = unfinished_operations();
     auto& abandoned = per_process<Abandoned>();
     const std::lock_guard lock(abandoned.mutex);
-    abandoned.operations.insert(abandoned.operations.end(), left.begin(), left.end());
+    abandoned.operations.splice(abandoned.operations.end(), messages_);
+    abandoned.operations.splice(abandoned.operations.end(), collectives_);
   });
 }
 
@@ -190,13 +194,12 @@ void Team::advance() {
   } over;  // ends after the lock
   const std::lock_guard lock(mutex_);
   guarding_engine([&] {
-    for (auto message = messages_.begin(); message != messages_.end();) {
-      const bool is_over = (*message)->advance();
-      if (is_over) over.list.push_back(*message);
-      message = is_over ? messages_.erase(message) : std::next(message);
+    for (auto next = messages_.begin(); next != messages_.end();) {
+      const auto message = next++;
+      if ((*message)->advance()) over.list.splice(over.list.end(), messages_, message);
     }
-    for (; !collectives_.empty() && collectives_.front()->advance(); collectives_.pop_front()) {
-      over.list.push_back(collectives_.front());
+    while (!collectives_.empty() && collectives_.front()->advance()) {
+      over.list.splice(over.list.end(), collectives_, collectives_.begin());
     }
   });
 }
@@ -239,7 +242,10 @@ void Team::wait_out_staging() noexcept {
 }
 
 int Team::take_lane() {
-  if (free_lanes_.empty()) return lanes_made_++;
+  if (free_lanes_.empty()) {
+    free_lanes_.reserve(std::bit_ceil(static_cast<Size>(lanes_made_) + 1));
+    return lanes_made_++;
+  }
   const int lane = free_lanes_.back();
   free_lanes_.pop_back();
   return lane;

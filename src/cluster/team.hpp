@@ -4,7 +4,7 @@
 // for. The mutex of its heap is never held with any other.
 #pragma once
 
-#include <deque>
+#include <list>
 
 #include "cluster/agreement.hpp"
 #include "cluster/balance.hpp"
@@ -64,7 +64,8 @@ class Team : public Counted<Team> {
   void return_lane(int lane) { free_lanes_.push_back(lane); }
 
  private:
-  using Operations = std::vector<std::shared_ptr<TeamOperation>>;
+  // They move between lists without allocating, as a failure then would leave the engine with the user's memory.
+  using Operations = std::list<std::shared_ptr<TeamOperation>>;
 
   Team(std::unique_ptr<Engine> engine, Ref<Device> device);
   void check_locked();
@@ -83,9 +84,9 @@ class Team : public Counted<Team> {
   std::optional<Failure> breakage_;
   Operations messages_;
   Balance balance_;
-  std::deque<std::shared_ptr<TeamOperation>> collectives_;
+  Operations collectives_;
   std::array<Ref<Stream>, 2> staging_streams_;
-  std::vector<int> free_lanes_;
+  std::vector<int> free_lanes_;  // has room for all
   int lanes_made_ = 0;
 };
 

@@ -59,6 +59,7 @@ Ref<Allocation> allocate(Device& device, Memory memory, const Request& request) 
     refuse_request(device, memory, request);
   }
   if (request.bytes == 0) return {};
+  // Field by field: a copy of the whole would stall on the narrow stores that the caller has just made.
   const Request whole{request.bytes,
                       request.alignment,
                       request.pooled,

@@ -92,6 +92,14 @@ class Stream : public Counted<Stream> {
         when);
   }
 
+  /// Queues CPU work, whose failure sticks to the stream. Needs Description::runs_host_work.
+  template <class Work>
+  void submit_host_work(Accesses accesses, Work work) {
+    submit(accesses, [&](Queue& queue, Size tick) {
+      queue.call([&timeline = timeline_, tick, work = std::move(work)] { timeline.run_as(tick, work); });
+    });
+  }
+
   /// Whether the CPU may make these accesses now, as the stream's next operation.
   bool is_clear_for(Accesses accesses) {
     order_after_previous_owners(accesses);

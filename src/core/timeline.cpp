@@ -67,15 +67,19 @@ void Timeline::close() noexcept {
   {
     const std::lock_guard lock(mutex_);
     closed_ = true;
-    if (idle() || (lost() && (exposed() || !queue_))) return;
+    if (idle() || !queue_) return;
     queue = queue_;
     // This mark answers for every tick, so the application may destroy a queue that it lent.
     marked = !lost() && attempt([&] { add_mark(next_tick(), false); });
   }
-  if (!marked && exposed()) {
-    lose({Code::misuse, "a stream was dropped while its native queue could not be used"});
-  } else {
+  if (marked || !exposed()) {
     attempt([&] { watching(unlimited, [&] { queue->flush(); }); });
+  } else if (attempt([&] { queue->finish(); }) && !lost()) {  // the last chance to ask
+    complete(submitted());
+  } else {
+    // Wording it takes memory, which may be what is missing.
+    const auto refuse = [] { fail(Code::misuse, "a stream was dropped while its native queue could not be used"); };
+    if (const std::optional<Failure> failure = failure_of(refuse)) lose(*failure);
   }
 }
 
@@ -306,7 +310,7 @@ void Timeline::drain() {
       complete(tick);
     }
   } catch (...) {
-    if (broken()) outlast(submitted());  // the caller may now free what a copy was to touch
+    outlast(submitted());  // the caller may now free what a copy was to touch
     throw;
   }
   check();

@@ -37,7 +37,7 @@ class alignas(cache_line) Timeline {
   /// Gives work that runs by itself a moment to finish, before static destructors free what it uses.
   static void settle_all_at_exit() noexcept;
 
-  /// No more work will come. Whatever is queued still runs. Does not wait.
+  /// No more work will come. Whatever is queued still runs. Waits only for an exposed queue that takes no mark.
   void close() noexcept;
   /// Takes a closed and finished timeline into use again with the same queue. Returns false if that is not safe.
   bool reopen() noexcept;
@@ -117,11 +117,23 @@ class alignas(cache_line) Timeline {
   bool poll(const Mark& mark, Effort effort);
   void wait(const Mark& mark);
   void wait(Size tick);
-  void drain();
+  void drain();  // outlasts the work even if it fails
   void flush();
   /// For one who is about to let go of memory: waits for `tick` even if the timeline is broken, since a queue may run
   /// on after a failure, or if no driver event can be had.
   void outlast(Size tick) noexcept;
+  /// Runs `work`, which queues operations on memory that a failed call hands back to its caller. If it throws, this
+  /// outlasts whatever it has queued.
+  template <class Work>
+  decltype(auto) outlasting_on_failure(Work&& work) {
+    const Size before = submitted();
+    try {
+      return work();
+    } catch (...) {
+      if (submitted() != before) outlast(submitted());
+      throw;
+    }
+  }
   /// Asks the driver about `tick`. Neither waits nor fails.
   bool peek(Size tick) noexcept;
 

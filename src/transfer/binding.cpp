@@ -27,6 +27,11 @@ Range needed_of(Device& device, Range home, Size bytes) {
                                                                        : Range{home.begin, home.begin + rounded};
 }
 
+/// After a failure the caller may free the memory, whatever its owner, so the import must be able to end at once.
+Transfer publish_first(Stream& stream, const Held& import) {
+  return stream.timeline().outlasting_on_failure([&] { return publish(stream, import.slice); });
+}
+
 [[noreturn]] void explain_refusal(const Failure& failure, const TensorStorage& storage, Range home) {
   const Held present = storage.memory();
   const bool is_own =
@@ -60,7 +65,7 @@ Transfer bind(Stream& stream, const Tensor& tensor, Range home, ImportOptions op
   } catch (const Failure& failure) {
     explain_refusal(failure, storage, needed);
   }
-  const Transfer moved = publish(stream, import.slice);
+  const Transfer moved = publish_first(stream, import);
   import.slice.size = storage.size;
   Owner::commit(owner);
   storage.replace(std::move(import), std::move(keeper), options.read_only);

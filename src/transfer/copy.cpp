@@ -97,9 +97,12 @@ Transfer synchronise(Stream& stream, Slice import, Towards towards, Timing timin
     }
     const std::array accesses{device.read(), to.write(import.size)};
     // A driver that wraps memory may keep a copy of it. One that shares it sees that the two ends are the same bytes.
-    if (device.place.storage)
+    if (device.place.storage) {
       near.submit(accesses, [&](Queue& queue, Size) { enqueue_copy(queue, from, to, import.size); });
-    if (timing != Timing::queued) near.clear_for(accesses);
+      if (timing != Timing::queued) near.timeline().drain();
+    } else if (timing != Timing::queued) {
+      near.clear_for(accesses);
+    }
   });
   return moved;
 }

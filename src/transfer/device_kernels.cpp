@@ -117,9 +117,7 @@ void launch_strided(Stream& stream, const Span& from, const Span& to, const Stri
   const KernelOperand out = operand_of(device, to, ArgumentKind::buffer);
   const std::array accesses{from.read(), to.write()};
   if (device.description().kernel_form == KernelForm::host) {
-    return stream.submit(accesses, [&](Queue& queue, Size) {
-      queue.call([=] { cpu_copy(host_pointer(out), host_pointer(in), strides); });
-    });
+    return stream.submit_host_work(accesses, [=] { cpu_copy(host_pointer(out), host_pointer(in), strides); });
   }
   Program& program = program_of(device, Own::strided);
   const Strides ordered = strides.ordered_by(destination);
@@ -146,12 +144,8 @@ void launch_table(Stream& stream, const Span& table, Size count, Size bytes, con
   const KernelOperand out = operand_of(device, to, ArgumentKind::buffer);
   const std::array accesses{table.read(), from.read(), to.write()};
   if (description.kernel_form == KernelForm::host) {
-    return stream.submit(accesses, [&](Queue& queue, Size) {
-      queue.call([=] {
-        cpu_copy(host_pointer(out), host_pointer(in),
-                 std::span(reinterpret_cast<const Piece*>(host_pointer(list)), count));
-      });
-    });
+    const std::span pieces(reinterpret_cast<const Piece*>(host_pointer(list)), count);
+    return stream.submit_host_work(accesses, [=] { cpu_copy(host_pointer(out), host_pointer(in), pieces); });
   }
   const Size lanes =
       description.kind == DeviceKind::cpu ? 1 : std::clamp<Size>(bytes / count / widest_kernel_unit, 1, most_lanes);

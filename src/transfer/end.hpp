@@ -65,7 +65,7 @@ void within_reach(Stream& stream, const End& end, Work&& work) {
   if (!end.is_beyond(stream.device())) return work(stream);
   stream.timeline().drain();
   Stream other(*end.allocation->device);
-  work(other);
+  other.timeline().outlasting_on_failure([&] { work(other); });
   other.timeline().drain();
 }
 

@@ -130,8 +130,8 @@ class Reader {
       const End end = End::of(stream_.device(), upload.to);
       const Access access = end.write(upload.to.size);
       stream_.submit({&access, 1}, [&](Queue& queue, Size tick) {
-        enqueue_copy(queue, End::of_room(room.data() + upload.in_room), end, upload.to.size);
         room.used_by(tick);
+        enqueue_copy(queue, End::of_room(room.data() + upload.in_room), end, upload.to.size);
       });
     }
   }

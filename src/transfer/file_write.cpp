@@ -36,8 +36,8 @@ void write_staged(Stream& stream, std::span<const Slice> slices, OutputFile& fil
       const End end = End::of(stream.device(), slices.front()) + at;
       const Access access = end.read();
       stream.submit({&access, 1}, [&](Queue& queue, Size tick) {
-        enqueue_copy(queue, end, End::of_room(room.data() + used), count);
         room.used_by(tick);
+        enqueue_copy(queue, end, End::of_room(room.data() + used), count);
       });
       used += count;
       at = (at + count) % slices.front().size;

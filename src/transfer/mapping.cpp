@@ -11,11 +11,11 @@
 namespace mfy {
 namespace {
 
-/// Where the elements lie in the bytes that they reach.
-Strides elements_of(Layout layout) {
+/// Where the elements lie in the bytes that they reach, unless they share bytes with their gaps.
+std::optional<Strides> elements_of(Layout layout) {
   std::erase_if(layout.axes, [](const auto& axis) { return axis.stride == 0; });
-  layout.offset -= layout.reach().begin;
-  return strides_between(layout, layout);
+  layout.offset -= layout.reach().begin * (layout.dtype.is_sub_byte() ? 8 : 1);
+  return whole_bytes_between(layout, layout);
 }
 
 }  // namespace
@@ -62,6 +62,7 @@ void Mapping::open(Stream& near) {
   } else if (driver_maps) {
     method_ = Method::driver;
     near.submit({&access, 1}, [this](Queue& queue, Size) { data_ = queue.map(slice_.place(), slice_.size, mode_); });
+    return near.timeline().drain();
   } else {
     open_shadow(near);
     if (reads) move_bytes(near, End::of(near.device(), slice_), End::of_room(data_), slice_.size, Timing::finished);
@@ -128,11 +129,11 @@ std::pair<std::unique_ptr<Mapping>, std::byte*> map_tensor(Stream& stream, const
     fail(Code::unsupported, "the tensor starts inside a byte, which has no address; map a view that starts on one");
   }
   // Only what is all elements may be discarded.
-  const bool is_dense = !is_sub_byte && (layout.is_dense(Order::row_major) || layout.is_dense(Order::column_major));
-  if (mode == MapMode::overwrite && !is_dense) mode = MapMode::read_write;
-  const bool has_gaps = !is_dense && !is_sub_byte && reach.size() != 0;
+  const bool is_dense = layout.is_dense(Order::row_major) || layout.is_dense(Order::column_major);
+  if (mode == MapMode::overwrite && (!is_dense || is_sub_byte)) mode = MapMode::read_write;
+  const bool has_gaps = !is_dense && reach.size() != 0;
   auto mapping = std::make_unique<Mapping>(stream, memory.slice.part(reach.begin, reach.size()), mode,
-                                           has_gaps ? std::optional(elements_of(layout)) : std::nullopt);
+                                           has_gaps ? elements_of(layout) : std::nullopt);
   std::byte* const first =
       reach.size() == 0 ? nullptr : mapping->data() + ((is_sub_byte ? layout.offset / 8 : layout.offset) - reach.begin);
   return {std::move(mapping), first};

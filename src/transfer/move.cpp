@@ -79,8 +79,8 @@ Transfer move_in_segments(Stream& stream, const Copy& copy, CopyFacts facts) {
       if (choice.route == Route::direct) copy_directly(stream, part.from, part.to, part.bytes, Timing::finished);
       if (choice.route == Route::driver) {
         if (segment.keep) lent.push_back(std::move(segment.keep));
+        must_wait = true;  // first: a submission that fails may have queued a part
         submit(stream, part, Start::at_the_wait);
-        must_wait = true;
       }
       Transfer& total = carried.at(static_cast<Size>(choice.route));
       total = {choice.route, choice.reason, total.bytes + facts.bytes};

@@ -16,9 +16,7 @@ void run_on_cpu(Stream& stream, Accesses accesses, Size bytes, Timing timing, Wo
   const Description& device = stream.device().description();
   if (timing == Timing::queued && device.runs_host_work &&
       !(runs_inline(device, bytes) && stream.is_clear_for(accesses))) {
-    return stream.submit(accesses, [&](Queue& queue, Size tick) {
-      queue.call([&timeline = stream.timeline(), tick, queued = make_work()] { timeline.run_as(tick, queued); });
-    });
+    return stream.submit_host_work(accesses, make_work());
   }
   stream.clear_for(accesses);
   work();

@@ -46,8 +46,10 @@ Transfer synchronise(Stream& stream, Slice import, const Shape& shape, Towards t
       moved = move_scattered(near, ends, shape, timing, forced);
       return;
     }
-    if (device.end.place.storage) hand_to_driver(near, ends, shape);  // it may keep a copy of what it wraps
-    if (timing != Timing::queued) near.clear_for(accesses_of(ends));
+    near.timeline().outlasting_on_failure([&] {
+      if (device.end.place.storage) hand_to_driver(near, ends, shape);  // it may keep a copy of what it wraps
+      if (timing != Timing::queued) near.clear_for(accesses_of(ends));
+    });
   });
   return moved;
 }

@@ -70,12 +70,7 @@ void move_by_driver(Stream& stream, const Spans& ends, const Shape& shape, Timin
     rest.begin = segment.range.end;
   }
   clear_host_end(stream, ends, timing);
-  try {
-    hand_to_driver(stream, ends, shape);
-  } catch (...) {
-    stream.timeline().outlast(stream.timeline().submitted());
-    throw;
-  }
+  stream.timeline().outlasting_on_failure([&] { hand_to_driver(stream, ends, shape); });
   stream.timeline().drain();
 }
 
@@ -127,14 +122,24 @@ Transfer move_any(Stream& stream, const Spans& ends, const Shape& shape, Timing 
   return {route_of(choice.method), choice.reason, load.bytes};
 }
 
+/// Nothing waits for borrowed memory when it is dropped, so a call that fails half way does.
+template <class Shape>
+Transfer move_whole(Stream& stream, const Spans& ends, const Shape& shape, Timing timing, Route forced) {
+  const auto is_borrowed = [](const Span& side) {
+    return side.end.allocation && side.end.allocation->memory == Memory::borrowed;
+  };
+  const auto move = [&] { return move_any(stream, ends, shape, timing, forced); };
+  return std::ranges::any_of(ends, is_borrowed) ? stream.timeline().outlasting_on_failure(move) : move();
+}
+
 }  // namespace
 
 Transfer move_scattered(Stream& stream, const Spans& ends, const Strides& strides, Timing timing, Route forced) {
-  return move_any(stream, ends, strides, timing, forced);
+  return move_whole(stream, ends, strides, timing, forced);
 }
 
 Transfer move_scattered(Stream& stream, const Spans& ends, const Pieces& pieces, Timing timing, Route forced) {
-  return move_any(stream, ends, pieces, timing, forced);
+  return move_whole(stream, ends, pieces, timing, forced);
 }
 
 }  // namespace mfy

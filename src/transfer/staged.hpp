@@ -23,8 +23,8 @@ bool stage_in(Stream& stream, const End& to, Size bytes, WithoutSlot fallback, P
     produce(room.data(), at, room.size());
     const Access access = (to + at).write(room.size());
     stream.submit({&access, 1}, [&](Queue& queue, Size tick) {
-      enqueue_copy(queue, End::of_room(room.data()), to + at, room.size());
       room.used_by(tick);
+      enqueue_copy(queue, End::of_room(room.data()), to + at, room.size());
     });
     at += room.size();
   }
@@ -42,8 +42,8 @@ bool stage_out(Stream& stream, const End& from, Size bytes, WithoutSlot fallback
     if (at == 0 && !room.is_slot() && fallback == WithoutSlot::give_up) return false;
     const Size count = room.size();
     stream.submit({&access, 1}, [&](Queue& queue, Size tick) {
-      enqueue_copy(queue, from + at, End::of_room(room.data()), count);
       room.used_by(tick);
+      enqueue_copy(queue, from + at, End::of_room(room.data()), count);
     });
     ring.when_written(std::move(room), [&consume, at, count](std::byte* data) { consume(data, at, count); });
     at += count;

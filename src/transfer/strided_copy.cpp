@@ -18,7 +18,7 @@ Strides paired(const Layout& from, const Layout& to) {
   return strides;
 }
 
-Strides bits_to_bytes(Strides bits, const Layout& to) {
+std::optional<Strides> bits_to_bytes(Strides bits, const Layout& to) {
   // The spare bits after a tensor's last element are its own, if its storage ends there.
   if (bits.axes.empty() && to.reach().end == to.size && to.offset == 0 && bits.run > 8 * (to.size - 1)) {
     bits.run = round_up(bits.run, 8);
@@ -33,7 +33,7 @@ Strides bits_to_bytes(Strides bits, const Layout& to) {
     }
   }
   if (all % 8 == 0) return bits;
-  fail(Code::unsupported, "elements of ", to.dtype, " can only be copied in runs that start and end on whole bytes");
+  return {};
 }
 
 Transfer move_checked(Stream& stream, const Operand& from, const Operand& to, const Strides& strides, Route forced) {
@@ -48,9 +48,15 @@ Transfer move_checked(Stream& stream, const Operand& from, const Operand& to, co
 
 }  // namespace
 
+std::optional<Strides> whole_bytes_between(const Layout& from, const Layout& to) {
+  Strides strides = paired(from, to).ordered_by(destination);
+  if (to.dtype.is_sub_byte()) return bits_to_bytes(std::move(strides), to);
+  return strides;
+}
+
 Strides strides_between(const Layout& from, const Layout& to) {
-  const Strides strides = paired(from, to).ordered_by(destination);
-  return to.dtype.is_sub_byte() ? bits_to_bytes(strides, to) : strides;
+  if (std::optional<Strides> strides = whole_bytes_between(from, to)) return *std::move(strides);
+  fail(Code::unsupported, "elements of ", to.dtype, " can only be copied in runs that start and end on whole bytes");
 }
 
 Transfer copy_strided(Stream& stream, const Operand& from, const Layout& from_layout, const Operand& to,

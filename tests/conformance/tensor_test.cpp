@@ -262,6 +262,22 @@ TEST_F(Tensors, AProducersDeleterIsCalledOnceAndOnlyAfterASuccess) {
   EXPECT_FAILS(unsupported, mf::dlpack::export_tensor(stream, odd), "axis 0", "13");
 }
 
+TEST_F(Tensors, AMappingOfSubByteRowsLeavesAnotherStreamsWritesBetweenThem) {
+  const mf::Stream other = device.stream();
+  const mf::Tensor whole = device.allocate(mf::Layout::dense(mf::dtype::float4_e2m1fn, {3, 4}));
+  stream.fill(whole.buffer(), std::byte{0});
+  stream.sync();
+  const mf::Tensor twos = device.allocate(mf::Layout::dense(mf::dtype::float4_e2m1fn, {3, 2}));
+  other.fill(twos.buffer(), std::byte{2});
+  other.copy(twos, whole.slice(1, 0, 2));
+  {
+    const auto right = stream.map<std::byte>(whole.slice(1, 2, 2));
+    other.sync();
+    for (std::size_t row = 0; row < 3; ++row) right.data()[2 * row] = std::byte{1};
+  }
+  EXPECT_EQ(download(stream, whole.buffer().as<Byte>()), (Bytes{2, 1, 2, 1, 2, 1}));
+}
+
 TEST_F(Tensors, AMappingLeavesAnotherStreamsWritesInItsGaps) {
   const mf::Stream other = device.stream();
   const auto layout = mf::Layout::dense(mf::dtype::int32, {600});

@@ -108,8 +108,8 @@ Function* control(const char* name) {
 
 namespace {
 
-Fault heap_fault(Callers callers) {
-  return {[=](const auto&, std::size_t n) { fail_heap_allocation(n, callers); },
+Fault heap_fault(Callers callers, Shortage shortage = Shortage::passes) {
+  return {[=](const auto&, std::size_t n) { fail_heap_allocation(n, callers, shortage); },
           [](const auto&) { return stop_heap_faults(); }};
 }
 
@@ -121,6 +121,19 @@ void expect_nothing_left_in_the_double() {
 }  // namespace
 
 TEST(HostFaults, EachAllocation) { sweep(heap_fault(Callers::all)); }
+
+TEST(HostFaults, AllFromEachAllocationOn) {
+  Fault fault = heap_fault(Callers::library, Shortage::lasts);
+  fault.quick_tours = 1;
+  sweep(fault);
+}
+
+TEST(HostFaultsOnCuda, AllFromEachAllocationOn) {
+  Fault fault = heap_fault(Callers::library, Shortage::lasts);
+  fault.check_driver = expect_nothing_left_in_the_double;
+  fault.quick_tours = 1;
+  sweep(fault);
+}
 
 TEST(HostFaultsOnCuda, EachAllocation) {
   Fault fault = heap_fault(Callers::library);
@@ -198,6 +211,8 @@ void sweep_on_opencl(Fault fault) {
 }  // namespace
 
 TEST(HostFaultsOnOpencl, EachAllocation) { sweep_on_opencl(heap_fault(Callers::library)); }
+
+TEST(HostFaultsOnOpencl, AllFromEachAllocationOn) { sweep_on_opencl(heap_fault(Callers::library, Shortage::lasts)); }
 
 TEST(OpenclFaults, EachDriverCall) {
   sweep_on_opencl({[](const auto& devices, std::size_t n) { fail_call_on(devices[0], n); },

@@ -13,6 +13,8 @@ namespace {
 
 constinit thread_local std::size_t countdown = 0;  // the allocation that brings it to zero fails
 constinit thread_local Callers counted = Callers::all;
+constinit thread_local Shortage kind_of_shortage = Shortage::passes;
+constinit thread_local bool has_failed = false;
 constinit std::atomic<std::ptrdiff_t> live{0};
 
 bool is_in_library(const void* code) {
@@ -24,7 +26,8 @@ void* allocate(std::size_t size, std::size_t alignment, const void* caller) {
   void* memory = nullptr;
   const bool counts = countdown != 0 && (counted == Callers::all || is_in_library(caller));
   const bool fails = counts && countdown == 1;
-  if (counts) --countdown;
+  if (counts && !(fails && kind_of_shortage == Shortage::lasts)) --countdown;
+  has_failed = has_failed || fails;
   if (fails || posix_memalign(&memory, std::max(alignment, sizeof memory), size) != 0) {
     throw std::bad_alloc();
   }
@@ -39,12 +42,16 @@ void release(void* memory) {
 
 }  // namespace
 
-void fail_heap_allocation(std::size_t skip, Callers callers) {
+void fail_heap_allocation(std::size_t skip, Callers callers, Shortage shortage) {
   countdown = skip + 1;
   counted = callers;
+  kind_of_shortage = shortage;
 }
 
-bool stop_heap_faults() { return std::exchange(countdown, 0) == 0; }
+bool stop_heap_faults() {
+  countdown = 0;
+  return std::exchange(has_failed, false);
+}
 
 std::ptrdiff_t live_heap_allocations() { return live; }
 

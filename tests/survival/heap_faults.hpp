@@ -6,8 +6,10 @@
 /// A driver need not survive a failure of its own allocations.
 enum class Callers { all, library };
 
-/// Lets `skip` allocations of the calling thread through, then fails one.
-void fail_heap_allocation(std::size_t skip, Callers callers);
+enum class Shortage { passes, lasts };
+
+/// Lets `skip` allocations of the calling thread through, then fails one, or all from there on.
+void fail_heap_allocation(std::size_t skip, Callers callers, Shortage shortage = Shortage::passes);
 /// Ends that. Returns whether the allocation was reached.
 bool stop_heap_faults();
 

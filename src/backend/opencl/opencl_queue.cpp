@@ -169,9 +169,7 @@ class CommandQueue final : public Queue {
   }
 
   std::shared_ptr<Marker> mark(bool timed) override {
-    cl_event event = nullptr;
-    check(cl.clEnqueueMarkerWithWaitList(get(), 0, nullptr, &event), "clEnqueueMarkerWithWaitList");
-    auto marker = std::make_shared<EventMarker>(context_, Owned<cl_event>(event), timed);
+    auto marker = std::make_shared<EventMarker>(context_, enqueue_marker(), timed);
     start();  // or polling it, or waiting for it on another queue, might never end
     return marker;
   }
@@ -195,12 +193,26 @@ class CommandQueue final : public Queue {
   }
 
   void start() override { check(cl.clFlush(get()), "clFlush"); }
-  // Not clFinish: on Rusticl 22.3 that does not wait for commands that were flushed earlier.
-  void finish() override { mark(false)->wait(); }
+
+  /// clFinish is only the last resort: on Rusticl 22.3 it does not wait for commands that were flushed earlier.
+  void finish() override try {
+    EventMarker end(context_, enqueue_marker(), false);
+    start();
+    end.wait();
+  } catch (...) {
+    cl.clFinish(get());
+    throw;
+  }
+
   void* native() const override { return get(); }
 
  private:
   cl_command_queue get() const { return queue_.get(); }
+  Owned<cl_event> enqueue_marker() {
+    cl_event event = nullptr;
+    check(cl.clEnqueueMarkerWithWaitList(get(), 0, nullptr, &event), "clEnqueueMarkerWithWaitList");
+    return Owned<cl_event>(event);
+  }
   void wait_for(cl_event event) {
     check(cl.clEnqueueBarrierWithWaitList(get(), 1, &event, nullptr), "clEnqueueBarrierWithWaitList");
   }
