@@ -3,6 +3,7 @@
 #include "cluster/team.hpp"
 #include "core/allocate.hpp"
 #include "core/checker/checker.hpp"
+#include "core/deferred.hpp"
 #include "core/native.hpp"
 
 namespace mfy {
@@ -24,6 +25,18 @@ void drain(Allocation& allocation) {
 
 [[noreturn]] void refuse_foreign(Slice slice) {
   fail(Code::invalid_argument, "the buffer, of ", Bytes{slice.size}, ", is not symmetric memory of this team");
+}
+
+/// Once host functions that have run have let go of what they captured, which another thread may be doing right now.
+int references_beyond(Allocation& allocation, int expected) {
+  // That thread calls the user's destructors, and one of them might be waiting for this thread.
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(2);
+  for (;; std::this_thread::yield()) {
+    allocation.device->tidy();
+    const bool is_settled = !is_being_collected();
+    const int others = allocation.references.count() - expected;
+    if (others <= 0 || is_settled || std::chrono::steady_clock::now() > deadline) return others;
+  }
 }
 
 }  // namespace
@@ -58,8 +71,7 @@ void Heap::check_unused(const Entry& entry, int callers_handles) {
   for (Allocation* allocation : {entry.memory.get(), entry.host_side.get()}) {
     if (!allocation) continue;
     drain(*allocation);
-    allocation->device->tidy();  // host functions that have run let go of what they captured
-    const int others = allocation->references.count() - 2 - callers_handles;
+    const int others = references_beyond(*allocation, 2 + callers_handles);
     const char* const what = entry.scratch != 0 ? "the symmetric scratch, of " : "the symmetric buffer, of ";
     if (others > 0) {
       fail(Code::busy, what, Bytes{allocation->size}, ", still has ", others, others == 1 ? " handle" : " handles",

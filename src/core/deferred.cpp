@@ -16,6 +16,7 @@ struct Deferred {
   std::vector<std::pair<void (*)(void*), void*>> postponed;
   std::atomic<Size> count{0};  // of both
   std::atomic<Size> due{first_due};
+  std::atomic<Size> collecting{0};  // threads, which may hold entries that they have taken off the lists
 };
 
 using Ticks = std::vector<std::pair<Timeline*, Size>>;
@@ -89,6 +90,7 @@ bool postpone(void (*release)(void*), void* handle) noexcept {
 void collect_deferred() noexcept {
   auto& list = per_process<Deferred>();
   if (list.count.load(std::memory_order_acquire) == 0 || is_exiting()) return;
+  ++list.collecting;
   attempt([&] {
     for (const auto& [timeline, tick] : ticks_where(list, [](const Attached&) { return true; })) timeline->peek(tick);
   });
@@ -103,7 +105,10 @@ void collect_deferred() noexcept {
   list.due = 2 * list.count + first_due;
   lock.unlock();
   for (const auto& [release, handle] : postponed) release(handle);
+  --list.collecting;
 }
+
+bool is_being_collected() noexcept { return per_process<Deferred>().collecting != 0; }
 
 void collect_deferred_if_due() noexcept {
   auto& list = per_process<Deferred>();

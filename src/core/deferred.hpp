@@ -24,6 +24,8 @@ bool postpone(void (*release)(void*), void* handle) noexcept;
 void collect_deferred() noexcept;
 /// The same when the list has doubled, which bounds it at a constant cost for each entry.
 void collect_deferred_if_due() noexcept;
+/// Whether a thread is in the middle of that, and so may still hold what another's call did not find.
+bool is_being_collected() noexcept;
 
 /// Waits for the work on `device`'s deferred memory, and collects. Returns whether there was any.
 bool drain_deferred_memory(Device& device);

@@ -1,4 +1,6 @@
 // Symmetric memory and scratch, on every engine.
+#include <thread>
+
 #include "ranks.hpp"
 
 namespace {
@@ -126,6 +128,22 @@ TEST(Symmetric, FreeingWaitsForQueuedWork) {
     self.team.free(symmetric);
     EXPECT_TRUE(all_bytes_are(download(self.stream, kept), 3));
   });
+}
+
+TEST(Symmetric, FreeingWaitsForACaptureThatAnotherThreadIsDropping) {
+  const mf::Device device = mf::Device::open();
+  const mf::Team team = mf::Team::alone(device);
+  mf::Buffer<Byte> symmetric = team.allocate<Byte>(page);
+  const mf::Stream stream = device.stream();
+  std::atomic<bool> is_dropping{false};
+  std::shared_ptr<void> slow(nullptr, [&is_dropping, symmetric](void*) {
+    is_dropping = true;
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+  });
+  stream.call([slow = std::move(slow)] {});
+  const std::jthread other([&] { stream.sync(); });
+  while (!is_dropping) std::this_thread::yield();
+  EXPECT_NO_THROW(team.free(symmetric));
 }
 
 TEST(SymmetricScratch, ItGrowsToTheLargestRequestOfAnyRank) {
