@@ -81,8 +81,10 @@ function(expect_json)
   endforeach()
 endfunction()
 
+# It starts with a letter, so that it never looks like a format by chance.
 function(random_file name bytes)
-  execute_process(COMMAND head -c ${bytes} /dev/urandom OUTPUT_FILE ${SCRATCH}/${name} COMMAND_ERROR_IS_FATAL ANY)
+  execute_process(COMMAND sh -c "printf r && head -c $((${bytes} - 1)) /dev/urandom" OUTPUT_FILE ${SCRATCH}/${name}
+                  COMMAND_ERROR_IS_FATAL ANY)
 endfunction()
 
 # tensor_file(NAME PREFIX WIDTH HEADER BYTES): the prefix as printf takes it, the header's length in that many bytes, the

@@ -8,6 +8,7 @@
 #include <filesystem>
 #include <fstream>
 #include <future>
+#include <thread>
 
 #include "support/fixtures.hpp"
 
@@ -38,7 +39,7 @@ bool is_loaded(const char* library) { return dlopen(library, RTLD_NOW | RTLD_NOL
 
 // Constructed before any driver starts, and so destroyed after it has shut down.
 struct Statics {
-  std::vector<int> host = std::vector<int>(mib);
+  std::vector<int> host = std::vector<int>(mib / 8);  // too much to be copied inside the call
   mf::Device device;
   mf::Stream stream;
   mf::Buffer<int> buffer, pinned;
@@ -46,13 +47,14 @@ struct Statics {
   std::optional<mf::Scratch> scratch;
   mf::Mapping<int> view;
 
-  void queue_work() {
+  void queue_work(const std::function<void()>& first = nullptr) {
     device = mf::Device::open();
     stream = device.stream();
     buffer = device.allocate<int>(host.size());
     pinned = device.pin(host);
     scratch.emplace(device, mf::ScratchKind::paired).reserve(100);
     view = stream.map(device.allocate<int>(10));
+    if (first) stream.call(first);
     for (int i = 0; i < 8; ++i) {
       stream.fill(buffer, i);
       stream.copy(buffer, pinned);
@@ -65,6 +67,7 @@ template <class Body>
 void expect_child_to_pass(Body&& body) {
   const pid_t child = fork();
   if (child == 0) {
+    alarm(60);  // a lock that another thread held would hang it
     body();
     _exit(testing::Test::HasFailure() ? 1 : 0);
   }
@@ -120,9 +123,17 @@ TEST_F(Process, ADriverThatHasShutDownIsNotHeardFromAtExit) {
 
 TEST_F(Process, AChildGetsForkedFromInheritedHandlesAndCanReadPinnedMemory) {
   EXPECT_SILENT_EXIT([] {
-    statics.queue_work();
-    const auto pinned = statics.device.allocate<int>(10, mf::Memory::pinned);
+    const auto pinned = mf::Device::open().allocate<int>(10, mf::Memory::pinned);
     pinned.span()[9] = 42;
+    // The work is pending during the fork, and its thread holds none of a sanitizer's locks.
+    std::atomic<bool> is_held{false};
+    std::atomic<bool> has_forked{false};
+    statics.queue_work([&, caller = std::this_thread::get_id()] {
+      is_held = true;
+      while (!has_forked && std::this_thread::get_id() != caller) usleep(1000);
+    });
+    const mf::Backend backend = statics.device.info().backend;
+    while (!is_held && (backend == mf::Backend::host || backend == mf::Backend::opencl)) usleep(1000);
     expect_child_to_pass([&] {
       EXPECT_FAILS(forked, statics.stream.sync(), "fork");
       EXPECT_FAILS(forked, statics.device.allocate<int>(1));
@@ -137,6 +148,7 @@ TEST_F(Process, AChildGetsForkedFromInheritedHandlesAndCanReadPinnedMemory) {
       EXPECT_EQ(download(stream, fresh)[1], 3);
       statics.~Statics();
     });
+    has_forked = true;
     statics.stream.sync();
     EXPECT_EQ(statics.host.back(), 7);
   });
@@ -185,7 +197,6 @@ TEST_F(Process, AForkDuringCopiesOnAnotherThreadHarmsNeitherSide) {
     });
     for (int forks = 0; forks < 10 || rounds < 3; ++forks) {
       expect_child_to_pass([&] {
-        alarm(60);  // a lock that the other thread held would hang it
         EXPECT_FAILS(forked, device.stream());
         for (const char* name : {"host", "sim"}) round_trip(mf::Device::open(name));
       });

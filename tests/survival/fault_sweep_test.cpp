@@ -114,6 +114,10 @@ Fault heap_fault(Callers callers, Shortage shortage = Shortage::passes) {
 }
 
 void expect_nothing_left_in_the_double() {
+  // The host's dropped streams cannot be waited for, and may still hold the double's memory.
+  for (int i = 0; i < 10'000 && !(CUDA_DOUBLE(counts)() == CudaDoubleCounts{}); ++i, usleep(1000)) {
+    mf::Device::open("host").trim();
+  }
   EXPECT_TRUE(CUDA_DOUBLE(counts)() == CudaDoubleCounts{});
   EXPECT_EQ(CUDA_DOUBLE(take_violations)() + CUDA_DOUBLE(reclaimed)(), 0U);
 }
