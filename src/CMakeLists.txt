@@ -5,8 +5,8 @@ endfunction()
 
 # Everything but the C entry points, as objects, so that unit tests can reach inside.
 add_library(memferry_internals OBJECT)
-memferry_sources(memferry_internals base address_space copy_loops cpu_copy cpu_scatter escape failure input_file
-  mapping_mark output_file page_locks pages plane_loops process settings strides trace workers)
+memferry_sources(memferry_internals base address_space avx2_planes copy_loops cpu_copy cpu_scatter escape failure
+  input_file mapping_mark output_file page_locks pages plane_loops process settings strides trace workers)
 memferry_sources(memferry_internals backend backend description left_out storage)
 memferry_sources(memferry_internals backend/host command_list cpu_queue host_backend)
 memferry_sources(memferry_internals backend/sim sim_backend)

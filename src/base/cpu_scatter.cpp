@@ -12,8 +12,6 @@ namespace {
 constexpr Size task_cost = 256 * kib;
 // A piece in a list costs about a cache miss, whatever its size.
 constexpr Size piece_cost = 256;
-// A transposition's tile has this many bytes of each destination row.
-constexpr Size tile_width = 128;
 
 /// Takes the plane's two axes out of `rest`. Its rows are the source's finest axis, if that is finer than its columns.
 Plane take_plane(Strides& rest) {
@@ -35,7 +33,7 @@ Plane take_plane(Strides& rest) {
 }
 
 /// How many rows and columns make a task. `cost` is that of one run.
-std::pair<Size, Size> tile_of(const Plane& plane, Size cost) {
+std::pair<Size, Size> tile_of(const Plane& plane, Size cost, Size tile_width) {
   const Size runs = std::max<Size>(task_cost / cost, 1);
   if (!plane.transposes()) {
     const Size columns = std::min(plane.columns, runs);
@@ -51,7 +49,7 @@ void copy_planes(std::byte* to, const std::byte* from, const Strides& outer, con
   // Gaps are read and written with the runs around them, as far as they share cache lines.
   const Size gaps = plane.transposes() ? 0 : std::max(magnitude(plane.from_column), magnitude(plane.to_column));
   const Size cost = std::max(plane.run, std::min(gaps, plane.run + cache_line));
-  const auto [rows, columns] = tile_of(plane, cost);
+  const auto [rows, columns] = tile_of(plane, cost, loop.tile_width);
   const Size down = divide_up(plane.rows, rows);
   const Size across = divide_up(plane.columns, columns);
   const Size tiles = outer.runs() * down * across;

@@ -6,6 +6,7 @@
 #include <cstring>
 #include <utility>
 
+#include "base/avx2_planes.hpp"
 #include "base/cpu_copy.hpp"
 
 #if defined(__x86_64__)
@@ -144,28 +145,18 @@ struct Square {
     if constexpr (2 * done < n) transpose<2 * done>(half);
   }
 
-  template <Size... i>
-  void load_transposed(const std::byte* from, Index from_column, std::index_sequence<i...>) {
-    (std::memcpy(&rows[i], from + Index{i} * from_column, sizeof(Vector)), ...);
-    transpose(std::make_index_sequence<n / 2>());
-  }
-
-  /// Copies squares that lie side by side in the destination, and stores each row of them all at once.
-  template <class Store, Size... k>
-  static void copy(std::byte* to, Index to_row, const std::byte* from, Index from_column, std::index_sequence<k...>) {
-    Square squares[sizeof...(k)];
-    (squares[k].load_transposed(from + Index{k * n} * from_column, from_column, std::make_index_sequence<n>()), ...);
-#pragma GCC unroll 16
-    for (Index row = 0; row < Index{n}; ++row) {
-      (Store::store(to + row * to_row + k * sizeof(Vector), squares[k].rows[row]), ...);
-    }
+  template <class Store, Size... i>
+  static void copy(std::byte* to, Index to_row, const std::byte* from, Index from_column, std::index_sequence<i...>) {
+    Square square;
+    (std::memcpy(&square.rows[i], from + Index{i} * from_column, sizeof(Vector)), ...);
+    square.transpose(std::make_index_sequence<n / 2>());
+    (Store::store(to + Index{i} * to_row, square.rows[i]), ...);
   }
 
   Vector rows[n];
 };
 
 struct CachedStore {
-  static constexpr Size together = 1;  // the bytes that are best stored one after the other
   template <class Vector>
   static void store(std::byte* to, const Vector& vector) {
     std::memcpy(to, &vector, sizeof vector);
@@ -178,22 +169,20 @@ void transpose(std::byte* to, const std::byte* from, const Plane plane) {
   constexpr Index size = sizeof(T);
   // Two lines of each destination row at a time. More would be more source rows than the prefetcher follows.
   constexpr Index strip = 2 * cache_line / size;
-  constexpr Size squares = divide_up(Store::together, n * size);
-  constexpr Size width = squares * n;
   const Index rows = signed_size(round_down(plane.rows, n));
-  const Index columns = signed_size(round_down(plane.columns, width));
+  const Index columns = signed_size(round_down(plane.columns, n));
   for (Index first = 0; first < columns; first += strip) {
     for (Index row = 0; row < rows; row += Index{n}) {
-      for (Index column = first; column < std::min(first + strip, columns); column += Index{width}) {
+      for (Index column = first; column < std::min(first + strip, columns); column += Index{n}) {
         Square<T, n>::template copy<Store>(to + row * plane.to_row + column * size, plane.to_row,
                                            from + row * size + column * plane.from_column, plane.from_column,
-                                           std::make_index_sequence<squares>());
+                                           std::make_index_sequence<n>());
       }
     }
   }
   Store::finish();
   Plane edge = plane;
-  edge.columns = plane.columns % width;
+  edge.columns = plane.columns % n;
   if (edge.columns != 0) copy_short_runs<size>(to + columns * size, from + columns * plane.from_column, edge);
   edge.columns = plane.columns - edge.columns;
   edge.rows = plane.rows % n;
@@ -220,8 +209,10 @@ bool copy_elements(std::byte* to, const std::byte* from, const Plane& plane) {
     default: break;
   }
   constexpr Size n = std::min<Size>(vector_bytes / size, 16);
-  if (plane.streams && (address_of(to) | magnitude(plane.to_row)) % cache_line == 0) {
-    return transpose<T, n, Streaming>(to, from, plane), true;
+  if constexpr (n * size == cache_line) {
+    if (plane.streams && (address_of(to) | magnitude(plane.to_row)) % cache_line == 0) {
+      return transpose<T, n, Streaming>(to, from, plane), true;
+    }
   }
   return transpose<T, n, CachedStore>(to, from, plane), true;
 }
@@ -249,19 +240,7 @@ void copy_plane(std::byte* to, const std::byte* from, const Plane& plane) {
 #if defined(__x86_64__)
 
 struct StreamingStore {
-  static constexpr Size together = cache_line;
   template <class Vector>
-    requires(sizeof(Vector) == 16)
-  static void store(std::byte* to, const Vector& vector) {
-    _mm_stream_si128(reinterpret_cast<__m128i*>(to), reinterpret_cast<__m128i>(vector));
-  }
-  template <class Vector>
-    requires(sizeof(Vector) == 32)
-  [[gnu::target("avx2")]] static void store(std::byte* to, const Vector& vector) {
-    _mm256_stream_si256(reinterpret_cast<__m256i*>(to), reinterpret_cast<__m256i>(vector));
-  }
-  template <class Vector>
-    requires(sizeof(Vector) == 64)
   [[gnu::target("avx512f")]] static void store(std::byte* to, const Vector& vector) {
     _mm512_stream_si512(reinterpret_cast<__m512i*>(to), reinterpret_cast<__m512i>(vector));
   }
@@ -269,12 +248,36 @@ struct StreamingStore {
 };
 
 [[gnu::flatten, gnu::target("avx2")]] bool avx2(std::byte* to, const std::byte* from, const Plane& plane) {
-  return copy_with_vectors<32, StreamingStore>(to, from, plane);
+  return copy_with_vectors<32>(to, from, plane);
 }
 
 [[gnu::flatten, gnu::target("avx512f,avx512bw,avx512vl,avx512vbmi")]] bool avx512(std::byte* to, const std::byte* from,
                                                                                   const Plane& plane) {
   return copy_with_vectors<cache_line, StreamingStore>(to, from, plane);
+}
+
+/// Copies the two edges that a loop by hand has left.
+template <auto with_vectors>
+void copy_beyond(Corner done, std::byte* to, const std::byte* from, const Plane& plane) {
+  const auto copy_from = [&](Size row, Size column, Size columns) {
+    Plane edge = plane;
+    edge.rows -= row;
+    edge.columns = columns;
+    if (edge.rows == 0 || columns == 0) return;
+    copy_plane<with_vectors>(to + signed_size(row) * plane.to_row + signed_size(column) * plane.to_column,
+                             from + signed_size(row) * plane.from_row + signed_size(column) * plane.from_column, edge);
+  };
+  copy_from(0, done.columns, plane.columns - done.columns);
+  copy_from(done.rows, 0, done.columns);
+}
+
+void copy_with_avx2(std::byte* to, const std::byte* from, const Plane& plane) {
+  copy_beyond<avx2>(plane.rows == 3 ? split_rgb(to, from, plane) : stream_tiles(to, from, plane), to, from, plane);
+}
+
+/// A square of larger elements has whole lines, and streams them itself.
+void copy_with_avx512(std::byte* to, const std::byte* from, const Plane& plane) {
+  copy_beyond<avx512>(plane.run <= 2 ? stream_tiles(to, from, plane) : Corner{}, to, from, plane);
 }
 
 #endif
@@ -283,8 +286,9 @@ struct StreamingStore {
 
 std::span<const PlaneLoop> plane_loops() {
 #if defined(__x86_64__)
-  static constexpr std::array<PlaneLoop, 3> loops{
-      {{"avx512", copy_plane<avx512>}, {"avx2", copy_plane<avx2>}, {"portable", copy_plane<portable>}}};
+  static constexpr std::array<PlaneLoop, 3> loops{{{"avx512", copy_with_avx512},
+                                                   {"avx2", copy_with_avx2, streamed_tile_width},
+                                                   {"portable", copy_plane<portable>}}};
   // Every CPU with VBMI has the other three.
   return std::span(loops).subspan(__builtin_cpu_supports("avx512vbmi") ? 0 : __builtin_cpu_supports("avx2") ? 1 : 2);
 #else

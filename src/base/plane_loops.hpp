@@ -24,6 +24,7 @@ struct PlaneLoop {
   const char* name;
   /// The stores are visible to other threads and to devices on return.
   void (*copy)(std::byte* to, const std::byte* from, const Plane& plane);
+  Size tile_width = 2 * cache_line;  // the bytes of each destination row that a transposition likes to be given
 };
 
 /// The loops that this CPU can run, fastest first. The last one is portable.

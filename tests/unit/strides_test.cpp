@@ -61,6 +61,13 @@ TEST(StridedLoops, TransposesBeyondTheCacheAreExactAtAnyAlignment) {
       Strides strides = transposition(run, 133, 300, 20);
       strides.offset = {offset, offset};
       check_loops(strides);
+      // Upside down, and then from right to left as well.
+      for (const mfy::Role role : {mfy::destination, mfy::source}) {
+        Strides::Axis& axis = strides.axes[role == mfy::destination ? 0 : 1];
+        strides.offset[role] += (axis.count - 1) * Size(axis.stride[role]);
+        axis.stride[role] = -axis.stride[role];
+        check_loops(strides);
+      }
     }
   }
   mfy::streaming_from = usual;
