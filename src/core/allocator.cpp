@@ -109,7 +109,7 @@ void Allocator::trim() {
 
 void Allocator::tidy() {
   for (Pool& each : pools_) {
-    each.release_unpooled();
+    if (each.has_unpooled_to_release()) each.release_unpooled();
     const Budget& counted = each.budget();
     if (counted.overdrawn()) {
       release_idle(each.memory(), false);

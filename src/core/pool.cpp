@@ -240,7 +240,6 @@ void Pool::release_cached(Size keep) {
 }
 
 void Pool::release_unpooled() {
-  if (!has_unpooled_to_release()) return;
   learn_progress(false);
   const auto remove = [](Arena& arena) {
     arena.collect();
