@@ -1,6 +1,7 @@
 #include "cluster/pipeline.hpp"
 
 #include "core/allocate.hpp"
+#include "core/checker/checker.hpp"
 #include "core/observers.hpp"
 #include "transfer/copy.hpp"
 
@@ -130,6 +131,7 @@ bool Pipeline::give_up() {
 }
 
 void Pipeline::let_go() noexcept {
+  if (passage_.writes && host_ && buffer_.reference) checker::note_received(buffer_.slice);
   gate_ = {};
   staging_ = {};
   buffer_ = {};

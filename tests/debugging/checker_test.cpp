@@ -70,6 +70,15 @@ TEST_F(Checker, FindsASourceThatChangesBeforeItsCopyHasRun) {
   }
 }
 
+TEST_F(Checker, APinsDropWaitsForACopyThatHasAlreadyStagedIt) {
+  const auto between = named("between", mf::Memory::pinned);
+  const auto weights = named("weights");
+  Bytes plain(page, 7);
+  stream.copy(device.pin(plain), between, {mf::Route::staged});
+  stream.copy(between, weights);
+  EXPECT_TRUE(all_bytes_are(download(stream, weights), 7));
+}
+
 TEST_F(Checker, DetachingAStreamGivesItsReportOnce) {
   const auto source = named("batch", mf::Memory::pinned);
   stream.copy(source, named("weights"));
@@ -279,6 +288,16 @@ TEST_F(Checker, CanBeStrictOrOff) {
 }
 
 // Imports.
+
+TEST_F(Checker, AMessageIntoASharedImportNeedsNoPublish) {
+  mf::sim::configure(device, {.sharing = Way::coherent});
+  Bytes home(page, 1);
+  const auto halo = device.import_host(home);
+  const auto out = named("out");
+  mf::Team::alone(device).exchange(stream, filled("edge", 5), 0, halo, 0);
+  stream.launch(copy, 1, halo, out);
+  EXPECT_TRUE(all_bytes_are(download(stream, out), 5));
+}
 
 TEST_F(Checker, FindsAKernelThatReadsAnUnpublishedHome) {
   for (const Way way : {Way::none, Way::coherent, Way::private_copy}) {

@@ -187,11 +187,14 @@ void Check::commit() noexcept {
       operation_.timing != Timing::finished &&
       (needs_take_off() || any_part([](const Part& part) { return part.republished.size() != 0; }));
   const bool is_queued = !lands_later || attempt([&] {
-    std::vector<Access> homes;  // they must stay mapped until then
+    // Homes must stay mapped until then. And a pin's drop counts as a wait for the whole operation, so it must be one,
+    // even if the route was done with that memory inside the call.
+    std::vector<Access> in_use;
     for (const Touch& touch : operation_.touches) {
-      if (touch.slice.allocation && touch.slice.home()) homes.push_back({touch.slice.allocation});
+      const Slice slice = touch.slice;
+      if (slice.allocation && (slice.home() || slice.is_host_memory())) in_use.push_back({slice.allocation});
     }
-    stream_.submit(homes, [&](Queue& queue, Size) {
+    stream_.submit(in_use, [&](Queue& queue, Size) {
       queue.inspect([&all = all_, flight = flight_] { all.update([&] { flight->land(all); }); });
     });
   });

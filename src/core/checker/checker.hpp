@@ -24,6 +24,9 @@ void run(Stream& stream, const Operation& operation, const std::function<void()>
 /// `kernel`, which first looks whether it would read an import that should have been published.
 HostWork guard_launch(Stream& stream, const Operation& launch, HostWork kernel);
 
+/// A team's engine has written these bytes in place. If they are a shared import's, they need no publish.
+void note_received(Slice written) noexcept;
+
 /// The stream's work so far, and all that it is ordered after.
 Moment moment_of(Stream& stream) noexcept;
 /// The stream's later work is ordered after an event, which `device` has recorded at `moment`.

@@ -89,6 +89,13 @@ void run_checked(const HostWork& kernel, std::span<const Argument> arguments, co
 
 }  // namespace
 
+void note_received(Slice written) noexcept {
+  State* const all = existing_state();
+  if (!all || !written.home()) return;
+  all->update(
+      [&] { all->shadow_of(*written.allocation)->note_published({written.offset, written.offset + written.size}); });
+}
+
 HostWork guard_launch(Stream& stream, const Operation& launch, HostWork kernel) {
   const auto is_import = [](const Touch& touch) { return touch.slice.home() != nullptr; };
   if (stream.device().description().checks < Checks::on || std::ranges::none_of(launch.touches, is_import))
