@@ -34,7 +34,8 @@ enum class ErrorCode : std::int32_t {
 inline std::string_view to_string(ErrorCode code) { return mfy_status_name(static_cast<mfy_status>(code)); }
 inline std::ostream& operator<<(std::ostream& out, ErrorCode code) { return out << to_string(code); }
 
-/// what() names the cause with its numbers, and the remedy where there is one. A call that throws has changed nothing.
+/// what() names the cause with its numbers, and the remedy where there is one. A call that throws has changed nothing,
+/// but for the destination of a copy that ran out of memory, or that the driver refused, half way.
 class Error : public std::runtime_error {
  public:
   Error(ErrorCode code, const std::string& message) : std::runtime_error(message), code_(code) {}

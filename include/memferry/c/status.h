@@ -1,7 +1,8 @@
 /* Status codes, error messages, and the conventions of the C API.
  *
  * Sizes are in bytes. Handles are counted references, safe to use from any thread and to release in any order;
- * retaining or releasing a null handle does nothing. A call that fails changes nothing, its outputs included.
+ * retaining or releasing a null handle does nothing. A call that fails changes nothing, its outputs included,
+ * but for the destination of a copy that ran out of memory, or that the driver refused, half way.
  *
  * A struct with a `struct_size` member can grow in later releases. Zero it, set `struct_size` to its sizeof, then set
  * what you need: zero means the default. A null pointer to options means all defaults.
