@@ -18,7 +18,6 @@ if(NVCC)
                   COMMAND_ERROR_IS_FATAL ANY)
 endif()
 file(WRITE ${OUTPUT} "namespace mfy {
-extern const char* const rearrange_opencl = R\"text(${opencl})text\";
-extern const char* const rearrange_ptx = R\"text(${ptx})text\";
+extern const char* const rearrange_code[3] = {\"\", R\"text(${opencl})text\", R\"text(${ptx})text\"};
 }
 ")

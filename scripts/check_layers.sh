@@ -12,16 +12,31 @@ refuse() {
   fi
 }
 
-above=api
-for layer in cluster formats transfer core backend base; do
-  refuse "src/$layer includes only what stands below it" "(\"($above)/|<memferry/)" "src/$layer"
-  above+="|$layer"
+# From the top down. Folders that share a line stand side by side, and do not include each other.
+layers=(api diagnostics "formats cluster" transfer "kernel tensor" buffer device memory sync backend base)
+above=
+for level in "${layers[@]}"; do
+  for layer in $level; do
+    others=$above
+    for beside in $level; do [[ $beside == "$layer" ]] || others+="|$beside"; done
+    [[ $layer == api ]] || refuse "src/$layer includes only what stands below it" "(\"(${others#|})/|<memferry/)" "src/$layer"
+  done
+  above+="|${level// /|}"
 done
+above=${above#|}
+refuse "src/base/os starts no work on the CPU" '"base/cpu/' src/base/os
+refuse "src/transfer/plan is pure, and touches no device" '"(sync|memory|buffer|device/[^r]|transfer/[^p])' src/transfer/plan
+refuse "src/transfer/scheduler knows no files" '"transfer/file/' src/transfer/scheduler
 refuse "only the library and its unit tests include its private headers" "\"($above)/" \
   include tools bindings examples bench tests ':!tests/unit' ':!tests/fuzz'
 refuse "the library includes only the C API" '<memferry/.*\.hpp>' src include/memferry/c
 refuse "a driver's header belongs in its back end, or in interop" '<(CL/|cuda|mpi\.h|shmem\.h|nvshmem)' \
   src include ':!src/backend/opencl' ':!src/backend/cuda' ':!include/memferry/interop'
-refuse "the layers above the back ends do not know them by name" '"backend/(cuda|opencl|host)/' \
-  src/core src/transfer src/formats src/cluster src/api
+refuse "the layers above the back ends do not know them by name" '"backend/(cuda|opencl|host|sim)/' \
+  src ':!src/backend' ':!src/api/sim.cpp'
+# The C API has a name for each back end, and turns it into ours.
+if git grep -nE '\b(Api|KernelForm|PinDomain)::' -- src ':!src/backend' ':!src/api'; then
+  echo "^ what differs between back ends is data, in their table or in a device's description" >&2
+  status=1
+fi
 exit "$status"

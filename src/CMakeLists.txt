@@ -1,28 +1,16 @@
-function(memferry_sources target folder)
-  list(TRANSFORM ARGN REPLACE ".+" "${folder}/\\0.cpp")
-  target_sources(${target} PRIVATE ${ARGN})
+# Adds every source in each of the folders.
+function(memferry_sources target)
+  list(TRANSFORM ARGN APPEND /*.cpp)
+  file(GLOB sources CONFIGURE_DEPENDS ${ARGN})
+  target_sources(${target} PRIVATE ${sources})
 endfunction()
 
 # Everything but the C entry points, as objects, so that unit tests can reach inside.
 add_library(memferry_internals OBJECT)
-memferry_sources(memferry_internals base address_space avx2_planes copy_loops cpu_copy cpu_scatter escape failure
-  input_file mapping_mark output_file page_locks pages plane_loops process settings strides trace workers)
-memferry_sources(memferry_internals backend backend description left_out storage)
-memferry_sources(memferry_internals backend/host command_list cpu_queue host_backend)
-memferry_sources(memferry_internals backend/sim sim_backend)
+memferry_sources(memferry_internals base base/os base/cpu backend backend/host backend/sim sync memory device buffer
+  kernel tensor transfer transfer/plan transfer/scheduler transfer/file formats cluster diagnostics diagnostics/checker)
 # These two need no driver.
-memferry_sources(memferry_internals backend opencl/opencl_traits cuda/ptx_entry)
-memferry_sources(memferry_internals core allocate allocation allocator arena attached deferred device dlpack drivers
-  dtype host_function import kernel label layout native observers operation pin_registry pool registration restraint
-  route_log scratch staging stream tensor timeline timeline_failure)
-memferry_sources(memferry_internals core/checker attachments checker flight footprint history order stale_imports state
-  veil)
-memferry_sources(memferry_internals transfer batch_copy binding copy device_kernels end file_job file_read file_region
-  file_write fill mapping move observed_scatter operand own_home overlap ring route_choice scattered_choice scattered_move
-  scattered_pieces scattered_strides strided_copy)
-memferry_sources(memferry_internals formats detect header json load model_folder npy safetensors save tensor_file)
-memferry_sources(memferry_internals cluster agreement all_reduce heap lone_engine message pipeline placement team
-  team_scratch)
+target_sources(memferry_internals PRIVATE backend/opencl/opencl_traits.cpp backend/cuda/ptx_entry.cpp)
 target_include_directories(memferry_internals PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(memferry_internals PUBLIC Threads::Threads ${CMAKE_DL_LIBS} PRIVATE memferry_warnings)
 
@@ -31,17 +19,15 @@ memferry_require(nlohmann_json 3.9 nlohmann-json3-dev json-devel)
 target_link_libraries(memferry_internals PRIVATE nlohmann_json::nlohmann_json)
 
 if(TARGET memferry_opencl_headers)
-  memferry_sources(memferry_internals backend/opencl opencl_api opencl_backend opencl_memory opencl_program
-    opencl_queue)
+  memferry_sources(memferry_internals backend/opencl)
   target_link_libraries(memferry_internals PRIVATE memferry_opencl_headers)
-  set_property(SOURCE backend/left_out.cpp APPEND PROPERTY COMPILE_DEFINITIONS MEMFERRY_WITH_OPENCL)
+  set_property(SOURCE backend/table.cpp APPEND PROPERTY COMPILE_DEFINITIONS MEMFERRY_WITH_OPENCL)
 endif()
 
 if(TARGET memferry_cuda_headers)
-  memferry_sources(memferry_internals backend/cuda cuda_api cuda_backend cuda_boxes cuda_context cuda_memory
-    cuda_program cuda_queue)
+  memferry_sources(memferry_internals backend/cuda)
   target_link_libraries(memferry_internals PRIVATE memferry_cuda_headers)
-  set_property(SOURCE backend/left_out.cpp APPEND PROPERTY COMPILE_DEFINITIONS MEMFERRY_WITH_CUDA)
+  set_property(SOURCE backend/table.cpp APPEND PROPERTY COMPILE_DEFINITIONS MEMFERRY_WITH_CUDA)
   set(nvcc ${MEMFERRY_NVCC})
 endif()
 
@@ -53,8 +39,7 @@ add_custom_command(OUTPUT rearrange.cpp DEPENDS transfer/rearrange.h ${embed} VE
 target_sources(memferry_internals PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/rearrange.cpp)
 
 add_library(memferry SHARED)
-memferry_sources(memferry api batch boundary buffer copy device engine file host_memory kernel layout limits message
-  native scratch sim status stream team tensor)
+memferry_sources(memferry api)
 add_library(memferry::memferry ALIAS memferry)
 target_include_directories(memferry PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)

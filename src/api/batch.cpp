@@ -1,6 +1,6 @@
 // The entry points of memferry/c/batch.h.
 #include "api/boundary.hpp"
-#include "core/allocate.hpp"
+#include "buffer/allocate.hpp"
 #include "transfer/batch_copy.hpp"
 
 using namespace mfy;
@@ -40,7 +40,7 @@ Transfer copy_list(Stream& stream, const Operand& from, const Operand& to, const
 template <class From, class To, class List>
 mfy_status run(mfy_stream* stream, From from, To to, List list, const mfy_copy_options* options,
                mfy_transfer* transfer) {
-  return perform([&] {
+  return api_call([&] {
     report(copy_list(from_c(stream), operand_of(from), operand_of(to), list, forced_route(options)), transfer);
   });
 }

@@ -6,10 +6,10 @@
 
 #include <cstring>
 
-#include "core/deferred.hpp"
-#include "core/import.hpp"
-#include "core/restraint.hpp"
-#include "core/stream.hpp"
+#include "buffer/import.hpp"
+#include "device/call_guard.hpp"
+#include "device/deferred.hpp"
+#include "device/stream.hpp"
 
 namespace mfy {
 
@@ -18,7 +18,7 @@ mfy_status report_current_failure() noexcept;
 
 /// For a call that neither waits nor needs a driver.
 template <class Body>
-mfy_status answer(Body&& body) noexcept {
+mfy_status api_query(Body&& body) noexcept {
   try {
     body();
     return MFY_OK;
@@ -29,8 +29,8 @@ mfy_status answer(Body&& body) noexcept {
 
 /// For any other call.
 template <class Body>
-mfy_status perform(Body&& body) noexcept {
-  return answer([&] {
+mfy_status api_call(Body&& body) noexcept {
+  return api_query([&] {
     check_outside_host_function();
     body();
   });
@@ -80,10 +80,10 @@ inline OwnerCallback from_c(mfy_owner owner) { return {owner.release, owner.data
 /// Each of these hands its reference to the caller.
 inline mfy_device* to_c(Ref<Device> device) { return reinterpret_cast<mfy_device*>(device.leak()); }
 inline mfy_stream* to_c(Ref<Stream> stream) { return reinterpret_cast<mfy_stream*>(stream.leak()); }
-inline mfy_buffer to_c(Held held) {
+inline mfy_buffer to_c(BufferRef held) {
   return {reinterpret_cast<mfy_allocation*>(held.reference.leak()), held.slice.offset, held.slice.size};
 }
-inline mfy_buffer to_c(Ref<Allocation> whole) { return to_c(Held(std::move(whole))); }
+inline mfy_buffer to_c(Ref<Allocation> whole) { return to_c(BufferRef(std::move(whole))); }
 
 inline void report(const Transfer& moved, mfy_transfer* transfer) {
   if (transfer) *transfer = {static_cast<mfy_route>(moved.route), moved.reason, moved.bytes};
@@ -117,7 +117,10 @@ Enum enum_from_c(std::int32_t value, Enum first, Enum last, const char* type) {
   return static_cast<Enum>(value);
 }
 
-inline Api api_from_c(mfy_backend backend) { return enum_from_c(backend, Api::host, Api::cuda, "mfy_backend"); }
+inline Api api_from_c(mfy_backend backend) {
+  if (!find_backend(backend)) fail(Code::invalid_argument, backend, " is not a value of mfy_backend");
+  return static_cast<Api>(backend);
+}
 
 ImportOptions from_c(const mfy_import_options* options);
 

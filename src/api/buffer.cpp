@@ -1,7 +1,7 @@
 // The entry points of memferry/c/buffer.h.
 #include "api/boundary.hpp"
-#include "core/allocate.hpp"
-#include "core/label.hpp"
+#include "buffer/allocate.hpp"
+#include "memory/label.hpp"
 
 using namespace mfy;
 
@@ -38,12 +38,12 @@ Size known_alignment(Slice slice) {
 
 mfy_status mfy_allocate(mfy_device* device, uint64_t count, uint64_t element_size, const mfy_allocate_options* options,
                         mfy_buffer* buffer) {
-  return perform([&] { allocate_buffer(from_c(device), nullptr, bytes_for(count, element_size), options, buffer); });
+  return api_call([&] { allocate_buffer(from_c(device), nullptr, bytes_for(count, element_size), options, buffer); });
 }
 
 mfy_status mfy_stream_allocate(mfy_stream* stream, uint64_t count, uint64_t element_size,
                                const mfy_allocate_options* options, mfy_buffer* buffer) {
-  return perform([&] {
+  return api_call([&] {
     const Stream& on = from_c(stream);
     on.timeline().check();
     allocate_buffer(on.device(), &on.timeline(), bytes_for(count, element_size), options, buffer);
@@ -57,7 +57,7 @@ void mfy_buffer_release(mfy_buffer buffer) { release<Allocation>(buffer.allocati
 void mfy_allocation_release(mfy_allocation* allocation) { release<Allocation>(allocation); }
 
 mfy_status mfy_buffer_slice(mfy_buffer buffer, uint64_t offset, uint64_t size, mfy_buffer* part) {
-  return answer([&] {
+  return api_query([&] {
     if (!fits(offset, size, slice_of(buffer).size)) {
       fail(Code::out_of_range, "a slice of ", Bytes{size}, " at offset ", offset, " reaches outside a buffer of ",
            Bytes{buffer.size});
@@ -67,7 +67,7 @@ mfy_status mfy_buffer_slice(mfy_buffer buffer, uint64_t offset, uint64_t size, m
 }
 
 mfy_status mfy_buffer_data(mfy_buffer buffer, void** data) {
-  return answer([&] {
+  return api_query([&] {
     const Slice slice = slice_of(buffer);
     const Memory memory = slice.allocation ? slice.allocation->memory : Memory::borrowed;
     if (memory != Memory::pinned && memory != Memory::borrowed) {
@@ -80,7 +80,7 @@ mfy_status mfy_buffer_data(mfy_buffer buffer, void** data) {
 }
 
 mfy_status mfy_buffer_get_info(mfy_buffer buffer, mfy_buffer_info* info) {
-  return answer([&] {
+  return api_query([&] {
     const Slice slice = slice_of(buffer);
     mfy_buffer_info found{};
     found.alignment = 1;
@@ -92,7 +92,7 @@ mfy_status mfy_buffer_get_info(mfy_buffer buffer, mfy_buffer_info* info) {
       found.memory = static_cast<mfy_memory>(whole->memory);
       found.read_only = whole->read_only;
       found.imported = whole->home != nullptr;
-      found.zero_copy = whole->zero_copy;
+      found.zero_copy = whole->is_shared_import();
       found.locked = whole->pinned_in != nullptr;
     }
     write_struct(info, found);
@@ -100,13 +100,13 @@ mfy_status mfy_buffer_get_info(mfy_buffer buffer, mfy_buffer_info* info) {
 }
 
 mfy_status mfy_buffer_set_label(mfy_buffer buffer, const char* label) {
-  return answer([&] {
+  return api_query([&] {
     if (Allocation* whole = from_c(buffer).allocation) set_label(*whole, label ? label : "");
   });
 }
 
 mfy_status mfy_buffer_get_label(mfy_buffer buffer, char* label, uint64_t capacity, uint64_t* length) {
-  return answer([&] {
+  return api_query([&] {
     const Allocation* const whole = from_c(buffer).allocation;
     const std::string found = whole ? label_of(*whole) : "";
     if (capacity != 0) label[found.copy(&required(label, "the text to fill in"), capacity - 1)] = '\0';
@@ -115,7 +115,7 @@ mfy_status mfy_buffer_get_label(mfy_buffer buffer, char* label, uint64_t capacit
 }
 
 mfy_status mfy_find_buffer(mfy_device* device, const void* address, mfy_buffer* buffer) {
-  return answer([&] {
+  return api_query([&] {
     mfy_buffer& result = required(buffer, "the buffer to fill in");
     result = to_c(find_buffer(from_c(device), address_of(address)));
   });

@@ -2,7 +2,7 @@
 #include "transfer/copy.hpp"
 
 #include "api/boundary.hpp"
-#include "core/allocate.hpp"
+#include "buffer/allocate.hpp"
 #include "transfer/fill.hpp"
 #include "transfer/mapping.hpp"
 
@@ -22,26 +22,26 @@ void end_mapping(void* mapping) { std::unique_ptr<Mapping>(static_cast<Mapping*>
 
 mfy_status mfy_upload(mfy_stream* stream, const void* source, uint64_t size, mfy_buffer destination,
                       const mfy_copy_options* options, mfy_transfer* transfer) {
-  return perform([&] {
+  return api_call([&] {
     report(upload(from_c(stream), host_range(source, size), from_c(destination), route_in(options)), transfer);
   });
 }
 
 mfy_status mfy_download(mfy_stream* stream, mfy_buffer source, void* destination, uint64_t size,
                         const mfy_copy_options* options, mfy_transfer* transfer) {
-  return perform([&] {
+  return api_call([&] {
     report(download(from_c(stream), from_c(source), host_range(destination, size), route_in(options)), transfer);
   });
 }
 
 mfy_status mfy_copy(mfy_stream* stream, mfy_buffer source, mfy_buffer destination, const mfy_copy_options* options,
                     mfy_transfer* transfer) {
-  return perform(
+  return api_call(
       [&] { report(copy(from_c(stream), from_c(source), from_c(destination), route_in(options)), transfer); });
 }
 
 mfy_status mfy_fill(mfy_stream* stream, mfy_buffer destination, const void* element, uint64_t element_size) {
-  return perform(
+  return api_call(
       [&] { fill(from_c(stream), from_c(destination), {host_range(element, element_size).data(), element_size}); });
 }
 
@@ -50,7 +50,7 @@ const char* mfy_route_name(mfy_route route) {
 }
 
 mfy_status mfy_map(mfy_stream* stream, mfy_buffer buffer, mfy_map_mode mode, mfy_mapping** mapping, void** data) {
-  return perform([&] {
+  return api_call([&] {
     mfy_mapping*& result = required(mapping, "the mapping to fill in");
     void*& address = required(data, "the address to fill in");
     auto* const made = new Mapping(from_c(stream), from_c(buffer),
@@ -63,7 +63,7 @@ mfy_status mfy_map(mfy_stream* stream, mfy_buffer buffer, mfy_map_mode mode, mfy
 mfy_status mfy_unmap(mfy_mapping* mapping) {
   auto* const ended = reinterpret_cast<Mapping*>(mapping);
   if (!ended || ended->device().is_inherited()) return MFY_OK;
-  if (may_release()) return answer([&] { end_mapping(ended); });
-  postpone([](void* given) { attempt([=] { end_mapping(given); }); }, ended);
+  if (may_release()) return api_query([&] { end_mapping(ended); });
+  postpone([](void* given) { ignore_errors([=] { end_mapping(given); }); }, ended);
   return MFY_OK;
 }

@@ -31,8 +31,8 @@ mfy_device_info info_of(const Description& device) {
 
 std::vector<const Description*> all_devices() {
   std::vector<const Description*> all;
-  for (const Api api : all_apis) {
-    for (const Description& device : report_of(api).devices) all.push_back(&device);
+  for (const BackendEntry& backend : backends) {
+    for (const Description& device : report_of(backend.api).devices) all.push_back(&device);
   }
   return all;
 }
@@ -40,11 +40,11 @@ std::vector<const Description*> all_devices() {
 }  // namespace
 
 mfy_status mfy_device_count(uint64_t* count) {
-  return perform([&] { required(count, "the count to fill in") = all_devices().size(); });
+  return api_call([&] { required(count, "the count to fill in") = all_devices().size(); });
 }
 
 mfy_status mfy_device_info_at(uint64_t index, mfy_device_info* info) {
-  return perform([&] {
+  return api_call([&] {
     const auto all = all_devices();
     if (index >= all.size()) fail(Code::out_of_range, "there is no device ", index, ": there are ", all.size());
     write_struct(info, info_of(*all[index]));
@@ -52,18 +52,18 @@ mfy_status mfy_device_info_at(uint64_t index, mfy_device_info* info) {
 }
 
 mfy_status mfy_backend_check(mfy_backend backend) {
-  return perform([&] { started_driver(api_from_c(backend)); });
+  return api_call([&] { started_driver(api_from_c(backend)); });
 }
 
 mfy_status mfy_device_open(const char* name, mfy_device** device) {
-  return perform([&] {
+  return api_call([&] {
     mfy_device*& result = required(device, "the device to fill in");
     result = to_c(Device::open(find_device(name ? name : "")));
   });
 }
 
 mfy_status mfy_device_get_info(mfy_device* device, mfy_device_info* info) {
-  return answer([&] { write_struct(info, info_of(from_c(device).description())); });
+  return api_query([&] { write_struct(info, info_of(from_c(device).description())); });
 }
 
 void mfy_device_retain(mfy_device* device) { retain<Device>(device); }
@@ -71,7 +71,8 @@ void mfy_device_retain(mfy_device* device) { retain<Device>(device); }
 void mfy_device_release(mfy_device* device) { release<Device>(device); }
 
 const char* mfy_backend_name(mfy_backend backend) {
-  return backend >= MFY_BACKEND_HOST && backend <= MFY_BACKEND_CUDA ? name_of(static_cast<Api>(backend)) : "unknown";
+  const BackendEntry* const entry = find_backend(backend);
+  return entry ? entry->name : "unknown";
 }
 
 const char* mfy_device_kind_name(mfy_device_kind kind) {

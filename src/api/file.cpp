@@ -2,8 +2,8 @@
 #include "api/tensor_boundary.hpp"
 #include "formats/load.hpp"
 #include "formats/save.hpp"
-#include "transfer/file_read.hpp"
-#include "transfer/file_write.hpp"
+#include "transfer/file/file_read.hpp"
+#include "transfer/file/file_write.hpp"
 
 using namespace mfy;
 
@@ -50,7 +50,7 @@ std::vector<LoadRequest> requests_of(const TensorFile& file, const mfy_load_requ
 
 mfy_status mfy_read_file(mfy_stream* stream, const char* path, const mfy_file_range* ranges, uint64_t count,
                          const mfy_file_options* options, mfy_transfer* transfer) {
-  return perform([&] {
+  return api_call([&] {
     std::vector<FileRange> own;
     for (const auto& range : list_of(ranges, count, "the list of ranges")) {
       own.push_back({range.offset, from_c(range.buffer)});
@@ -61,7 +61,7 @@ mfy_status mfy_read_file(mfy_stream* stream, const char* path, const mfy_file_ra
 
 mfy_status mfy_write_file(mfy_stream* stream, const char* path, const mfy_buffer* buffers, uint64_t count,
                           const mfy_file_options* options, mfy_transfer* transfer) {
-  return perform([&] {
+  return api_call([&] {
     std::vector<Slice> slices;
     for (const mfy_buffer& buffer : list_of(buffers, count, "the list of buffers")) slices.push_back(from_c(buffer));
     report(write_file(from_c(stream), path_of(path), std::move(slices), options_of(options)), transfer);
@@ -70,7 +70,7 @@ mfy_status mfy_write_file(mfy_stream* stream, const char* path, const mfy_buffer
 
 uint64_t mfy_escape(mfy_text text, char* output, uint64_t capacity) {
   std::string safe;
-  attempt([&] { safe = escaped(text_of(text, "the text")); });
+  ignore_errors([&] { safe = escaped(text_of(text, "the text")); });
   if (output && capacity != 0) output[safe.copy(output, capacity - 1)] = '\0';
   return safe.size();
 }
@@ -81,7 +81,7 @@ const char* mfy_format_name(mfy_format format) {
 }
 
 mfy_status mfy_detect_format(const char* name, const void* start, uint64_t size, mfy_format* format) {
-  return answer([&] {
+  return api_query([&] {
     mfy_format& result = required(format, "the format to fill in");
     const mfy_text bytes{static_cast<const char*>(start), std::min(size, detect_bytes)};
     result = static_cast<mfy_format>(format_of(detect_named(path_of(name), text_of(bytes, "the start of the file"))));
@@ -89,7 +89,7 @@ mfy_status mfy_detect_format(const char* name, const void* start, uint64_t size,
 }
 
 mfy_status mfy_tensor_file_open(const char* path, mfy_tensor_file** file) {
-  return answer([&] {
+  return api_query([&] {
     mfy_tensor_file*& result = required(file, "the tensor file to fill in");
     result = reinterpret_cast<mfy_tensor_file*>(new TensorFile(path_of(path)));
   });
@@ -104,7 +104,7 @@ void mfy_tensor_file_release(mfy_tensor_file* file) {
 }
 
 mfy_status mfy_tensor_file_get_info(mfy_tensor_file* file, mfy_tensor_file_info* info) {
-  return answer([&] {
+  return api_query([&] {
     const TensorFile& own = file_of(file);
     write_struct(info, {.struct_size = 0,
                         .entry_count = own.entries().size(),
@@ -117,7 +117,7 @@ mfy_status mfy_tensor_file_get_info(mfy_tensor_file* file, mfy_tensor_file_info*
 }
 
 mfy_status mfy_tensor_file_get_entry(mfy_tensor_file* file, uint64_t index, mfy_entry* entry) {
-  return answer([&] {
+  return api_query([&] {
     const Entry& own = file_of(file).entry(index);
     write_struct(entry, {.struct_size = 0,
                          .name = text_to_c(own.name),
@@ -134,14 +134,14 @@ mfy_status mfy_tensor_file_get_entry(mfy_tensor_file* file, uint64_t index, mfy_
 }
 
 mfy_status mfy_tensor_file_find(mfy_tensor_file* file, mfy_text name, uint64_t* index) {
-  return answer([&] {
+  return api_query([&] {
     uint64_t& result = required(index, "the index to fill in");
     result = file_of(file).find(text_of(name, "the name"));
   });
 }
 
 mfy_status mfy_tensor_file_get_metadata(mfy_tensor_file* file, uint64_t index, mfy_metadata* metadata) {
-  return answer([&] {
+  return api_query([&] {
     mfy_metadata& result = required(metadata, "the metadata to fill in");
     const auto pairs = file_of(file).metadata();
     if (index >= pairs.size()) {
@@ -154,7 +154,7 @@ mfy_status mfy_tensor_file_get_metadata(mfy_tensor_file* file, uint64_t index, m
 
 mfy_status mfy_load(mfy_stream* stream, mfy_tensor_file* file, const mfy_load_request* requests, uint64_t count,
                     const mfy_file_options* options, mfy_tensor** tensors, mfy_transfer* transfer) {
-  return perform([&] {
+  return api_call([&] {
     std::vector<LoadRequest> own = requests_of(file_of(file), requests, count);
     if (!tensors && std::ranges::any_of(own, [](const LoadRequest& request) { return !request.tensor; })) {
       refuse_null("the list of tensors to fill in");
@@ -166,14 +166,14 @@ mfy_status mfy_load(mfy_stream* stream, mfy_tensor_file* file, const mfy_load_re
 
 mfy_status mfy_save_npy(mfy_stream* stream, const char* path, mfy_tensor* tensor, const mfy_file_options* options,
                         mfy_transfer* transfer) {
-  return perform(
+  return api_call(
       [&] { report(save_npy(from_c(stream), path_of(path), from_c(tensor), options_of(options)), transfer); });
 }
 
 mfy_status mfy_save_safetensors(mfy_stream* stream, const char* path, const mfy_named_tensor* tensors, uint64_t count,
                                 const mfy_metadata* metadata, uint64_t metadata_count, const mfy_file_options* options,
                                 mfy_transfer* transfer) {
-  return perform([&] {
+  return api_call([&] {
     std::vector<NamedTensor> named;
     for (const mfy_named_tensor& each : list_of(tensors, count, "the list of tensors")) {
       named.push_back({text_of(each.name, "a name"), &from_c(each.tensor)});

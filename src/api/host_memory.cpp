@@ -1,7 +1,7 @@
 // The entry points of memferry/c/pin.h and memferry/c/import.h.
 #include "api/boundary.hpp"
-#include "core/allocate.hpp"
-#include "core/import.hpp"
+#include "buffer/allocate.hpp"
+#include "buffer/import.hpp"
 #include "transfer/copy.hpp"
 
 using namespace mfy;
@@ -24,7 +24,7 @@ void report(const std::optional<Refusal>& why, mfy_refusal* refusal) {
 
 mfy_status mfy_pin(mfy_device* device, const void* data, uint64_t size, const mfy_pin_options* options,
                    mfy_buffer* buffer) {
-  return perform([&] {
+  return api_call([&] {
     mfy_buffer& result = required(buffer, "the buffer to fill in");
     const mfy_pin_options given = read_struct(options);
     result = to_c(pin(from_c(device), host_range(data, size),
@@ -33,7 +33,7 @@ mfy_status mfy_pin(mfy_device* device, const void* data, uint64_t size, const mf
 }
 
 mfy_status mfy_find_pinned(mfy_device* device, const void* address, bool* found, mfy_pin_info* info) {
-  return perform([&] {
+  return api_call([&] {
     Device& asked = from_c(device);
     bool& result = required(found, "the flag to fill in");
     const std::optional<PinInfo> pin = asked.pins().find(*asked.backend(), address_of(address));
@@ -55,7 +55,7 @@ mfy_status mfy_find_pinned(mfy_device* device, const void* address, bool* found,
 
 mfy_status mfy_borrow(mfy_device* device, const void* data, uint64_t size, const mfy_borrow_options* options,
                       mfy_buffer* buffer) {
-  return perform([&] {
+  return api_call([&] {
     mfy_buffer& result = required(buffer, "the buffer to fill in");
     const mfy_borrow_options given = read_struct(options);
     result = to_c(borrow(from_c(device), host_range(data, size), given.read_only, from_c(given.owner)));
@@ -63,11 +63,11 @@ mfy_status mfy_borrow(mfy_device* device, const void* data, uint64_t size, const
 }
 
 mfy_status mfy_check_import(mfy_device* device, const void* data, uint64_t size, mfy_refusal* refusal) {
-  return perform([&] { report(check_import(from_c(device), host_range(data, size)), refusal); });
+  return api_call([&] { report(check_import(from_c(device), host_range(data, size)), refusal); });
 }
 
 mfy_status mfy_check_import_for(const mfy_device_info* info, const void* data, uint64_t size, mfy_refusal* refusal) {
-  return answer([&] {
+  return api_query([&] {
     const mfy_device_info device = read_struct(&required(info, "the description"));
     const ImportRule rule{
         enum_from_c(device.import_support, ImportSupport::none, ImportSupport::fast, "mfy_import_support"),
@@ -79,23 +79,23 @@ mfy_status mfy_check_import_for(const mfy_device_info* info, const void* data, u
 
 mfy_status mfy_import_host(mfy_device* device, const void* data, uint64_t size, const mfy_import_options* options,
                            mfy_buffer* buffer) {
-  return perform([&] {
+  return api_call([&] {
     mfy_buffer& result = required(buffer, "the buffer to fill in");
     result = to_c(import_host(from_c(device), host_range(data, size), from_c(options), fill_twin));
   });
 }
 
 mfy_status mfy_find_import(mfy_device* device, const void* data, uint64_t size, mfy_buffer* buffer) {
-  return answer([&] {
+  return api_query([&] {
     mfy_buffer& result = required(buffer, "the buffer to fill in");
     result = to_c(find_import(from_c(device), host_range(data, size)));
   });
 }
 
 mfy_status mfy_publish(mfy_stream* stream, mfy_buffer buffer, mfy_transfer* transfer) {
-  return perform([&] { report(publish(from_c(stream), from_c(buffer)), transfer); });
+  return api_call([&] { report(publish(from_c(stream), from_c(buffer)), transfer); });
 }
 
 mfy_status mfy_fetch(mfy_stream* stream, mfy_buffer buffer, mfy_transfer* transfer) {
-  return perform([&] { report(fetch(from_c(stream), from_c(buffer)), transfer); });
+  return api_call([&] { report(fetch(from_c(stream), from_c(buffer)), transfer); });
 }

@@ -1,5 +1,5 @@
 // The entry points of memferry/c/kernel.h.
-#include "core/kernel.hpp"
+#include "kernel/kernel.hpp"
 
 #include <memory_resource>
 
@@ -59,7 +59,7 @@ void set_host_form(Kernel& kernel, const mfy_kernel_source& source) {
 }  // namespace
 
 mfy_status mfy_kernel_create(const mfy_kernel_source* source, mfy_kernel** kernel) {
-  return answer([&] {
+  return api_query([&] {
     mfy_kernel*& result = required(kernel, "the kernel to fill in");
     const mfy_kernel_source given = read_struct(&required(source, "the kernel's source"));
     auto made = Ref<Kernel>::adopt(new Kernel);
@@ -71,9 +71,12 @@ mfy_status mfy_kernel_create(const mfy_kernel_source* source, mfy_kernel** kerne
     if (made->name.empty() && (given.opencl || given.cuda)) {
       fail(Code::invalid_argument, "the kernel has no name, which is needed to find it in its source");
     }
-    if (given.opencl) made->opencl = {made->name, given.opencl, given.opencl_options ? given.opencl_options : ""};
+    if (given.opencl)
+      made->source_in(KernelForm::opencl) = {made->name, given.opencl,
+                                             given.opencl_options ? given.opencl_options : ""};
     if (const auto* code = static_cast<const char*>(given.cuda)) {
-      made->cuda = {made->name, given.cuda_size == 0 ? std::string(code) : std::string(code, given.cuda_size), ""};
+      made->source_in(KernelForm::cuda) = {
+          made->name, given.cuda_size == 0 ? std::string(code) : std::string(code, given.cuda_size), ""};
     }
     if (given.host) set_host_form(*made, given);
     made->owner = Owner::from(from_c(given.host_owner));
@@ -91,12 +94,12 @@ void mfy_kernel_release(mfy_kernel* kernel) {
 }
 
 mfy_status mfy_kernel_build(mfy_kernel* kernel, mfy_device* device) {
-  return perform([&] { prepare(kernel_of(kernel), from_c(device)); });
+  return api_call([&] { prepare(kernel_of(kernel), from_c(device)); });
 }
 
 mfy_status mfy_launch(mfy_stream* stream, mfy_kernel* kernel, const mfy_grid* grid, const mfy_argument* arguments,
                       uint64_t argument_count) {
-  return perform([&] {
+  return api_call([&] {
     const auto list = list_of(arguments, argument_count, "the list of arguments");
     std::array<std::byte, kib> room;  // NOLINT(*-member-init): keeps a launch off the heap
     std::pmr::monotonic_buffer_resource local(room.data(), room.size());

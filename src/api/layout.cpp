@@ -48,7 +48,7 @@ const char* mfy_dtype_name(mfy_dtype dtype) {
 }
 
 mfy_status mfy_dtype_from_name(const char* name, mfy_dtype* dtype) {
-  return answer([&] {
+  return api_query([&] {
     const auto found = dtype_named(normalised(&required(name, "the name")));
     if (!found)
       fail(Code::not_found, "there is no element type '", name, "'; names are like float32, bfloat16 and uint8");
@@ -58,14 +58,14 @@ mfy_status mfy_dtype_from_name(const char* name, mfy_dtype* dtype) {
 
 mfy_status mfy_layout_dense(mfy_dtype dtype, uint64_t rank, const uint64_t* shape, mfy_order order,
                             mfy_layout* layout) {
-  return answer([&] {
+  return api_query([&] {
     write_layout(layout, Layout::dense(from_c(dtype), per_axis(shape, rank, "the shape"), order_from_c(order)));
   });
 }
 
 mfy_status mfy_layout_padded(mfy_dtype dtype, uint64_t rank, const uint64_t* shape, const mfy_padding* padding,
                              mfy_order order, mfy_layout* layout) {
-  return answer([&] {
+  return api_query([&] {
     std::vector<Padding> sides;
     for (const mfy_padding& axis : per_axis(padding, rank, "the padding")) sides.push_back({axis.before, axis.after});
     write_layout(layout, Layout::dense(from_c(dtype), per_axis(shape, rank, "the shape"), order_from_c(order), sides));
@@ -74,13 +74,13 @@ mfy_status mfy_layout_padded(mfy_dtype dtype, uint64_t rank, const uint64_t* sha
 
 mfy_status mfy_layout_pitched(mfy_dtype dtype, uint64_t rank, const uint64_t* shape, uint64_t pitch, uint64_t axis,
                               mfy_layout* layout) {
-  return answer(
+  return api_query(
       [&] { write_layout(layout, Layout::pitched(from_c(dtype), per_axis(shape, rank, "the shape"), pitch, axis)); });
 }
 
 mfy_status mfy_layout_strided(mfy_dtype dtype, uint64_t rank, const uint64_t* shape, const int64_t* strides,
                               mfy_layout* layout) {
-  return answer([&] {
+  return api_query([&] {
     write_layout(layout, Layout::strided(from_c(dtype), per_axis(shape, rank, "the shape"),
                                          per_axis(strides, rank, "the list of strides")));
   });
@@ -88,21 +88,21 @@ mfy_status mfy_layout_strided(mfy_dtype dtype, uint64_t rank, const uint64_t* sh
 
 mfy_status mfy_layout_slice(const mfy_layout* layout, uint64_t axis, uint64_t start, uint64_t count, int64_t step,
                             mfy_layout* view) {
-  return answer([&] { write_layout(view, from_c(layout).slice(axis, start, count, step)); });
+  return api_query([&] { write_layout(view, from_c(layout).slice(axis, start, count, step)); });
 }
 
 mfy_status mfy_layout_select(const mfy_layout* layout, uint64_t axis, uint64_t index, mfy_layout* view) {
-  return answer([&] { write_layout(view, from_c(layout).select(axis, index)); });
+  return api_query([&] { write_layout(view, from_c(layout).select(axis, index)); });
 }
 
 mfy_status mfy_layout_permute(const mfy_layout* layout, const uint64_t* axes, uint64_t count, mfy_layout* view) {
-  return answer([&] { write_layout(view, from_c(layout).permute(per_axis(axes, count, "the list of axes"))); });
+  return api_query([&] { write_layout(view, from_c(layout).permute(per_axis(axes, count, "the list of axes"))); });
 }
 
 mfy_status mfy_layout_complete(mfy_layout* layout) {
-  return answer([&] { write_layout(layout, from_c(layout)); });
+  return api_query([&] { write_layout(layout, from_c(layout)); });
 }
 
 mfy_status mfy_layout_is_dense(const mfy_layout* layout, mfy_order order, bool* dense) {
-  return answer([&] { required(dense, "the flag to fill in") = from_c(layout).is_dense(order_from_c(order)); });
+  return api_query([&] { required(dense, "the flag to fill in") = from_c(layout).is_dense(order_from_c(order)); });
 }

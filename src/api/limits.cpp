@@ -19,7 +19,7 @@ mfy_memory_stats stats_to_c(const MemoryStats& stats) {
 }  // namespace
 
 mfy_status mfy_device_set_limits(mfy_device* device, const mfy_limits* limits) {
-  return perform([&] {
+  return api_call([&] {
     Device& limited = from_c(device);
     const mfy_limits given = read_struct(&required(limits, "the limits"));
     collect_deferred();
@@ -29,7 +29,7 @@ mfy_status mfy_device_set_limits(mfy_device* device, const mfy_limits* limits) {
 }
 
 mfy_status mfy_device_get_limits(mfy_device* device, mfy_limits* limits) {
-  return answer([&] {
+  return api_query([&] {
     const Limits now = from_c(device).allocator().limits();
     write_struct(limits, {0, limit_to_c(now.device_bytes), limit_to_c(now.pinned_bytes), limit_to_c(now.staging_bytes),
                           limit_to_c(now.cached_bytes)});
@@ -37,7 +37,7 @@ mfy_status mfy_device_get_limits(mfy_device* device, mfy_limits* limits) {
 }
 
 mfy_status mfy_device_get_stats(mfy_device* device, mfy_stats* stats) {
-  return answer([&] {
+  return api_query([&] {
     Device& asked = from_c(device);
     Allocator& allocator = asked.allocator();
     mfy_stats now{0,
@@ -52,5 +52,5 @@ mfy_status mfy_device_get_stats(mfy_device* device, mfy_stats* stats) {
 }
 
 mfy_status mfy_device_trim(mfy_device* device) {
-  return perform([&] { from_c(device).trim(); });
+  return api_call([&] { from_c(device).trim(); });
 }

@@ -20,7 +20,7 @@ using MakeMessage = decltype(&make_send);
 
 mfy_status finish_message(MakeMessage make, mfy_team* team, mfy_stream* stream, mfy_buffer buffer, int peer,
                           const mfy_message_options* options, mfy_transfer* transfer) {
-  return perform([&] {
+  return api_call([&] {
     Team& on = from_c(team);
     const auto message = make(on, from_c(stream), from_c(buffer), envelope_for(peer, options));
     on.start_messages({message});
@@ -30,7 +30,7 @@ mfy_status finish_message(MakeMessage make, mfy_team* team, mfy_stream* stream, 
 
 mfy_status start_message(MakeMessage make, mfy_team* team, mfy_stream* stream, mfy_buffer buffer, int peer,
                          const mfy_message_options* options, mfy_request** request) {
-  return perform([&] {
+  return api_call([&] {
     mfy_request*& result = required(request, "the request to fill in");
     Team& on = from_c(team);
     const Slice slice = from_c(buffer);
@@ -75,7 +75,7 @@ mfy_status mfy_receive(mfy_team* team, mfy_stream* stream, mfy_buffer destinatio
 
 mfy_status mfy_exchange(mfy_team* team, mfy_stream* stream, mfy_buffer source, int32_t to, mfy_buffer destination,
                         int32_t from, const mfy_message_options* options, mfy_transfer* transfer) {
-  return perform([&] {
+  return api_call([&] {
     Team& on = from_c(team);
     const Slice out = from_c(source);
     const Slice in = from_c(destination);
@@ -94,7 +94,7 @@ mfy_status mfy_exchange(mfy_team* team, mfy_stream* stream, mfy_buffer source, i
 
 mfy_status mfy_all_reduce(mfy_team* team, mfy_stream* stream, mfy_buffer values, mfy_dtype dtype,
                           mfy_reduction reduction, const mfy_message_options* options, mfy_transfer* transfer) {
-  return perform(
+  return api_call(
       [&] { report(start_all_reduce(from_c(team), stream, values, dtype, reduction, options)->wait(), transfer); });
 }
 
@@ -110,24 +110,24 @@ mfy_status mfy_start_receive(mfy_team* team, mfy_stream* stream, mfy_buffer dest
 
 mfy_status mfy_start_all_reduce(mfy_team* team, mfy_stream* stream, mfy_buffer values, mfy_dtype dtype,
                                 mfy_reduction reduction, const mfy_message_options* options, mfy_request** request) {
-  return perform([&] {
+  return api_call([&] {
     Ref<TeamRequest> started =
         start_all_reduce(from_c(team), stream, values, dtype, reduction, options, request != nullptr);
-    if (!request) started->wait();       // there is no request to report the failure
-    attempt([&] { started->ready(); });  // gets it under way; the request reports a failure later
+    if (!request) started->wait();             // there is no request to report the failure
+    ignore_errors([&] { started->ready(); });  // gets it under way; the request reports a failure later
     required(request, "the request to fill in") = reinterpret_cast<mfy_request*>(started.leak());
   });
 }
 
 mfy_status mfy_request_ready(mfy_request* request, bool* ready) {
-  return perform([&] {
+  return api_call([&] {
     bool& result = required(ready, "the answer to fill in");
     result = from_c(request).ready();
   });
 }
 
 mfy_status mfy_request_wait(mfy_request* request, mfy_transfer* transfer) {
-  return perform([&] { report(from_c(request).wait(), transfer); });
+  return api_call([&] { report(from_c(request).wait(), transfer); });
 }
 
 void mfy_request_retain(mfy_request* request) { retain<TeamRequest>(request); }

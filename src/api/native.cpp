@@ -1,5 +1,5 @@
 // The entry points of memferry/c/native.h.
-#include "core/native.hpp"
+#include "buffer/native.hpp"
 
 #include "api/boundary.hpp"
 
@@ -22,7 +22,7 @@ void* not_null(void* handle, const char* what) {
 }  // namespace
 
 mfy_status mfy_device_native(mfy_device* device, mfy_backend backend, void** context, void** native_device) {
-  return answer([&] {
+  return api_query([&] {
     const NativeDevice native = of_api(device, backend).backend()->native();
     if (context) *context = native.context;
     if (native_device) *native_device = native.device;
@@ -30,24 +30,25 @@ mfy_status mfy_device_native(mfy_device* device, mfy_backend backend, void** con
 }
 
 mfy_status mfy_stream_native(mfy_stream* stream, mfy_backend backend, void** queue) {
-  return perform([&] {
+  return api_call([&] {
     void*& result = required(queue, "the queue to fill in");
-    result = of_api(stream, backend).timeline().expose();
+    result = of_api(stream, backend).timeline().begin_external_work();
   });
 }
 
 mfy_status mfy_event_native(mfy_event* event, mfy_backend backend, void** native_event) {
-  return answer([&] { required(native_event, "the event to fill in") = of_api(event, backend).mark.marker->native(); });
+  return api_query(
+      [&] { required(native_event, "the event to fill in") = of_api(event, backend).point.fence->native(); });
 }
 
 mfy_status mfy_stream_wait_native(mfy_stream* stream, mfy_backend backend, void* native_event) {
-  return perform([&] { wait_for_native_event(of_api(stream, backend), not_null(native_event, "the native event")); });
+  return api_call([&] { wait_for_native_event(of_api(stream, backend), not_null(native_event, "the native event")); });
 }
 
 mfy_status mfy_stream_native_buffer(mfy_stream* stream, mfy_buffer buffer, bool read_only, mfy_native_buffer* native) {
-  return perform([&] {
+  return api_call([&] {
     mfy_native_buffer& result = required(native, "the native buffer to fill in");
-    const KernelPlace found = lend(from_c(stream), from_c(buffer), read_only);
+    const KernelPlace found = record_native_use(from_c(stream), from_c(buffer), read_only);
     result = found.address == 0 && found.place.storage
                  ? mfy_native_buffer{found.place.storage->handle, found.place.offset}
                  : mfy_native_buffer{pointer_at(found.address), 0};
@@ -55,16 +56,16 @@ mfy_status mfy_stream_native_buffer(mfy_stream* stream, mfy_buffer buffer, bool 
 }
 
 mfy_status mfy_stream_native_slice(mfy_stream* stream, mfy_buffer buffer, bool read_only, void** sub_buffer) {
-  return perform([&] {
+  return api_call([&] {
     void*& result = required(sub_buffer, "the sub-buffer to fill in");
     Stream& on = of_api(stream, MFY_BACKEND_OPENCL);
     if (buffer.size == 0) fail(Code::invalid_argument, "the slice is empty, and OpenCL has no empty sub-buffers");
-    result = on.device().backend()->native_slice(lend(on, from_c(buffer), read_only).place, buffer.size);
+    result = on.device().backend()->native_slice(record_native_use(on, from_c(buffer), read_only).place, buffer.size);
   });
 }
 
 mfy_status mfy_device_adopt(mfy_backend backend, void* context, void* native_device, mfy_device** device) {
-  return perform([&] {
+  return api_call([&] {
     mfy_device*& result = required(device, "the device to fill in");
     result = to_c(Device::open({api_from_c(backend), 0, {not_null(context, "the context"), native_device}}));
   });
@@ -72,20 +73,20 @@ mfy_status mfy_device_adopt(mfy_backend backend, void* context, void* native_dev
 
 mfy_status mfy_stream_adopt(mfy_device* device, mfy_backend backend, void* queue, const mfy_adopt_options* options,
                             mfy_stream** stream) {
-  return perform([&] {
+  return api_call([&] {
     mfy_stream*& result = required(stream, "the stream to fill in");
-    if (backend != MFY_BACKEND_CUDA) not_null(queue, "the queue");  // CUDA's stream 0 is a stream
+    if (!entry_of(api_from_c(backend)).has_null_queue) not_null(queue, "the queue");
     result = to_c(adopt_stream(of_api(device, backend), queue, from_c(read_struct(options).owner)));
   });
 }
 
 mfy_status mfy_stream_detach(mfy_stream* stream) {
-  return perform([&] { from_c(stream).detach(); });
+  return api_call([&] { from_c(stream).detach(); });
 }
 
 mfy_status mfy_buffer_adopt(mfy_device* device, mfy_backend backend, void* memory, uint64_t size,
                             const mfy_adopt_options* options, mfy_buffer* buffer) {
-  return perform([&] {
+  return api_call([&] {
     mfy_buffer& result = required(buffer, "the buffer to fill in");
     const mfy_adopt_options given = read_struct(options);
     result = to_c(adopt_memory(of_api(device, backend), not_null(memory, "the memory"), size, given.read_only,

@@ -1,5 +1,5 @@
 // The entry points of memferry/c/scratch.h.
-#include "core/scratch.hpp"
+#include "buffer/scratch.hpp"
 
 #include "api/boundary.hpp"
 #include "cluster/team_scratch.hpp"
@@ -20,12 +20,12 @@ bool is_on_team(const mfy_scratch& scratch) {
   return scratch.kind == MFY_SCRATCH_SYMMETRIC && is_team_scratch(scratch.id);
 }
 
-Held side_of(const mfy_scratch& scratch, Memory side) {
+BufferRef side_of(const mfy_scratch& scratch, Memory side) {
   return is_on_team(scratch) ? team_scratch_buffer(scratch.id, side) : scratch_buffer(scratch.id, side);
 }
 
 mfy_status give_side(const mfy_scratch* scratch, Memory side, mfy_buffer* buffer) {
-  return answer([&] {
+  return api_query([&] {
     mfy_buffer& result = required(buffer, "the buffer to fill in");
     if (kind_of(scratch) == ScratchKind::device_only && side == Memory::pinned) {
       fail(Code::invalid_argument, "a device-only scratch has no host side; make it a paired one");
@@ -37,7 +37,7 @@ mfy_status give_side(const mfy_scratch* scratch, Memory side, mfy_buffer* buffer
 }  // namespace
 
 mfy_status mfy_scratch_reserve(mfy_scratch* scratch, mfy_device* device, uint64_t size) {
-  return perform([&] {
+  return api_call([&] {
     const ScratchKind kind = kind_of(scratch);
     Device* const named = device ? &from_c(device) : nullptr;
     if (is_on_team(*scratch)) return reserve_bound_scratch(scratch->id, named, size);
@@ -46,7 +46,7 @@ mfy_status mfy_scratch_reserve(mfy_scratch* scratch, mfy_device* device, uint64_
 }
 
 mfy_status mfy_scratch_capacity(const mfy_scratch* scratch, uint64_t* capacity) {
-  return answer([&] {
+  return api_query([&] {
     kind_of(scratch);
     required(capacity, "the capacity to fill in") = side_of(*scratch, Memory::device).slice.size;
   });
@@ -64,13 +64,13 @@ void mfy_scratch_release(mfy_scratch* scratch) {
   if (!scratch) return;
   const auto release_number = [](void* number) {
     Size id = address_of(number);
-    attempt([&] { release_scratch(id); });
+    ignore_errors([&] { release_scratch(id); });
   };
   if (is_on_team(*scratch)) {
-    end_when_safe([](void* number) { attempt([&] { unbind_scratch(address_of(number)); }); },
+    end_when_safe([](void* number) { ignore_errors([&] { unbind_scratch(address_of(number)); }); },
                   pointer_at(std::exchange(scratch->id, 0)));
   } else if (may_release()) {
-    attempt([&] { release_scratch(scratch->id); });
+    ignore_errors([&] { release_scratch(scratch->id); });
   } else {
     postpone(release_number, pointer_at(std::exchange(scratch->id, 0)));
   }
@@ -78,5 +78,5 @@ void mfy_scratch_release(mfy_scratch* scratch) {
 
 mfy_status mfy_device_release_scratch(mfy_device* device) {
   if (is_exiting()) return MFY_OK;  // the drivers may be gone
-  return perform([&] { release_all_scratch(device ? &from_c(device) : nullptr); });
+  return api_call([&] { release_all_scratch(device ? &from_c(device) : nullptr); });
 }

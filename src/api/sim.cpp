@@ -3,7 +3,7 @@
 
 #include "api/boundary.hpp"
 #include "backend/sim/sim_backend.hpp"
-#include "core/native.hpp"
+#include "buffer/native.hpp"
 
 using namespace mfy;
 
@@ -26,12 +26,12 @@ SimBackend& sim_of(Device& device) {
 }  // namespace
 
 mfy_status mfy_sim_hold_create(mfy_stream* stream, mfy_sim_hold** hold) {
-  return perform([&] {
+  return api_call([&] {
     mfy_sim_hold*& result = required(hold, "the hold to fill in");
     Stream& held = from_c(stream);
     sim_of(held.device());
     auto made = std::make_unique<mfy_sim_hold>(mfy_sim_hold{Ref(held), std::make_shared<Gate>()});
-    held.submit({}, [&](Queue& queue, Size) { queue.wait(made->gate); });
+    held.submit({}, [&](Queue& queue, Tick) { queue.wait(made->gate); });
     result = made.release();
   });
 }
@@ -43,14 +43,14 @@ void mfy_sim_hold_release(mfy_sim_hold* hold) {
 }
 
 mfy_status mfy_sim_inject(mfy_device* device, mfy_sim_fault fault, uint64_t skip, uint64_t count) {
-  return answer([&] {
+  return api_query([&] {
     const Fault kind = enum_from_c(fault, Fault::allocation, Fault::execution, "mfy_sim_fault");
     sim_of(from_c(device)).state().inject(kind, skip, count);
   });
 }
 
 mfy_status mfy_sim_configure(mfy_device* device, const mfy_sim_options* options) {
-  return answer([&] {
+  return api_query([&] {
     SimBackend& sim = sim_of(from_c(device));
     const mfy_sim_options given = read_struct(options);
     const Checks checks = enum_from_c(given.checks, Checks::unavailable, Checks::strict, "mfy_sim_checks");
@@ -63,7 +63,7 @@ mfy_status mfy_sim_configure(mfy_device* device, const mfy_sim_options* options)
 }
 
 mfy_status mfy_sim_get_counts(mfy_device* device, mfy_sim_counts* counts) {
-  return answer([&] {
+  return api_query([&] {
     const SimState& state = sim_of(from_c(device)).state();
     write_struct(counts, {0, state.allocations, state.frees, state.registrations, state.unregistrations,
                           state.commands_queued, state.commands_run, state.events, state.waits});

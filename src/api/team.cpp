@@ -1,21 +1,21 @@
 // The entry points of memferry/c/team.h. A collective one takes part even when its own arguments are bad, so that the
 // other ranks learn of it.
 #include "api/engine.hpp"
+#include "buffer/allocate.hpp"
 #include "cluster/placement.hpp"
 #include "cluster/team_scratch.hpp"
-#include "core/allocate.hpp"
 
 using namespace mfy;
 
 mfy_status mfy_device_open_for_rank(const char* name, int32_t node_rank, mfy_device** device) {
-  return perform([&] {
+  return api_call([&] {
     mfy_device*& result = required(device, "the device to fill in");
     result = to_c(open_device_for_rank(name ? name : "", node_rank));
   });
 }
 
 mfy_status mfy_team_create(const mfy_engine* engine, mfy_device* device, mfy_team** team) {
-  return perform([&] {
+  return api_call([&] {
     Device* given = nullptr;
     auto objection = failure_of([&] {
       required(team, "the team to fill in");
@@ -34,11 +34,11 @@ void mfy_team_retain(mfy_team* team) { retain<Team>(team); }
 void mfy_team_release(mfy_team* team) { release<Team>(team); }
 
 mfy_status mfy_team_close(mfy_team* team) {
-  return perform([&] { from_c(team).close(); });
+  return api_call([&] { from_c(team).close(); });
 }
 
 mfy_status mfy_team_get_info(mfy_team* team, mfy_team_info* info) {
-  return answer([&] {
+  return api_query([&] {
     Team& given = from_c(team);
     const EngineFacts& facts = given.facts();
     mfy_team_info found{};
@@ -55,11 +55,11 @@ mfy_status mfy_team_get_info(mfy_team* team, mfy_team_info* info) {
 }
 
 mfy_status mfy_team_barrier(mfy_team* team) {
-  return perform([&] { from_c(team).agree({.call = Call::barrier}).check(); });
+  return api_call([&] { from_c(team).agree({.call = Call::barrier}).check(); });
 }
 
 mfy_status mfy_symmetric_allocate(mfy_team* team, uint64_t count, uint64_t element_size, mfy_buffer* buffer) {
-  return perform([&] {
+  return api_call([&] {
     Size bytes = 0;
     auto objection = failure_of([&] {
       required(buffer, "the buffer to fill in");
@@ -71,7 +71,7 @@ mfy_status mfy_symmetric_allocate(mfy_team* team, uint64_t count, uint64_t eleme
 }
 
 mfy_status mfy_symmetric_free(mfy_team* team, mfy_buffer* buffer) {
-  return perform([&] {
+  return api_call([&] {
     Slice whole;
     auto objection = failure_of([&] { whole = from_c(required(buffer, "the buffer")); });
     from_c(team).heap().free(whole, std::move(objection), [&] {
@@ -82,7 +82,7 @@ mfy_status mfy_symmetric_free(mfy_team* team, mfy_buffer* buffer) {
 }
 
 mfy_status mfy_symmetric_locate(mfy_team* team, mfy_buffer buffer, mfy_symmetric_place* place) {
-  return perform([&] {
+  return api_call([&] {
     const Slice slice = from_c(buffer);
     const HeapBlock block = from_c(team).heap().locate(slice);
     void* const address = block.address ? pointer_at(address_of(block.address) + slice.offset) : nullptr;
@@ -91,7 +91,7 @@ mfy_status mfy_symmetric_locate(mfy_team* team, mfy_buffer buffer, mfy_symmetric
 }
 
 mfy_status mfy_team_reserve_scratch(mfy_team* team, mfy_scratch* scratch, uint64_t size) {
-  return perform([&] {
+  return api_call([&] {
     auto objection = failure_of([&] {
       if (required(scratch, "the scratch").kind == MFY_SCRATCH_SYMMETRIC) return;
       fail(Code::invalid_argument,
@@ -104,5 +104,5 @@ mfy_status mfy_team_reserve_scratch(mfy_team* team, mfy_scratch* scratch, uint64
 }
 
 mfy_status mfy_team_release_scratch(mfy_team* team) {
-  return perform([&] { from_c(team).heap().release_scratch(); });
+  return api_call([&] { from_c(team).heap().release_scratch(); });
 }

@@ -2,8 +2,8 @@
 #include <memferry/interop/dlpack.h>
 
 #include "api/tensor_boundary.hpp"
-#include "core/allocate.hpp"
-#include "core/dlpack.hpp"
+#include "buffer/allocate.hpp"
+#include "tensor/dlpack.hpp"
 #include "transfer/binding.hpp"
 #include "transfer/mapping.hpp"
 #include "transfer/strided_copy.hpp"
@@ -13,10 +13,10 @@ using namespace mfy;
 namespace {
 
 mfy_status create(mfy_buffer buffer, const mfy_layout* layout, bool read_only, mfy_tensor** tensor) {
-  return answer([&] {
+  return api_query([&] {
     mfy_tensor*& result = required(tensor, "the tensor to fill in");
     const Slice slice = from_c(buffer);
-    Held memory = slice.allocation ? Held(Ref(*slice.allocation), slice.offset, slice.size) : Held();
+    BufferRef memory = slice.allocation ? BufferRef(Ref(*slice.allocation), slice.offset, slice.size) : BufferRef();
     result = to_c(Tensor::over(std::move(memory), from_c(layout), read_only));
   });
 }
@@ -53,14 +53,14 @@ mfy_status mfy_tensor_create_read_only(mfy_buffer buffer, const mfy_layout* layo
 }
 
 mfy_status mfy_tensor_create_unbound(const mfy_layout* layout, mfy_tensor** tensor) {
-  return answer([&] {
+  return api_query([&] {
     mfy_tensor*& result = required(tensor, "the tensor to fill in");
     result = to_c(Tensor::unbound(from_c(layout)));
   });
 }
 
 mfy_status mfy_tensor_view(mfy_tensor* tensor, const mfy_layout* layout, mfy_tensor** view) {
-  return answer([&] {
+  return api_query([&] {
     mfy_tensor*& result = required(view, "the view to fill in");
     result = to_c(from_c(tensor).view(from_c(layout)));
   });
@@ -76,7 +76,7 @@ void mfy_tensor_release(mfy_tensor* tensor) {
 }
 
 mfy_status mfy_tensor_get_layout(mfy_tensor* tensor, mfy_layout* layout) {
-  return answer([&] { write_layout(layout, required(reinterpret_cast<Tensor*>(tensor), "the tensor").layout); });
+  return api_query([&] { write_layout(layout, required(reinterpret_cast<Tensor*>(tensor), "the tensor").layout); });
 }
 
 bool mfy_tensor_is_read_only(mfy_tensor* tensor) {
@@ -85,7 +85,7 @@ bool mfy_tensor_is_read_only(mfy_tensor* tensor) {
 }
 
 mfy_status mfy_tensor_get_buffer(mfy_tensor* tensor, mfy_buffer* buffer) {
-  return answer([&] {
+  return api_query([&] {
     mfy_buffer& result = required(buffer, "the buffer to fill in");
     result = to_c(from_c(tensor).storage().memory());
   });
@@ -93,12 +93,12 @@ mfy_status mfy_tensor_get_buffer(mfy_tensor* tensor, mfy_buffer* buffer) {
 
 mfy_status mfy_tensor_bind(mfy_stream* stream, mfy_tensor* tensor, const void* data, uint64_t size,
                            const mfy_import_options* options, mfy_transfer* transfer) {
-  return perform(
+  return api_call(
       [&] { report(bind(from_c(stream), from_c(tensor), host_range(data, size), from_c(options)), transfer); });
 }
 
 mfy_status mfy_tensor_unbind(mfy_tensor* tensor) {
-  return perform([&] {
+  return api_call([&] {
     TensorStorage& storage = from_c(tensor).storage();
     storage.check_not_mapped();
     storage.replace({}, {});
@@ -107,7 +107,7 @@ mfy_status mfy_tensor_unbind(mfy_tensor* tensor) {
 
 mfy_status mfy_tensor_map(mfy_stream* stream, mfy_tensor* tensor, mfy_map_mode mode, mfy_mapping** mapping,
                           void** data) {
-  return perform([&] {
+  return api_call([&] {
     mfy_mapping*& result = required(mapping, "the mapping to fill in");
     void*& address = required(data, "the address to fill in");
     const MapMode asked = enum_from_c(mode, MapMode::read_write, MapMode::overwrite, "mfy_map_mode");
@@ -119,7 +119,7 @@ mfy_status mfy_tensor_map(mfy_stream* stream, mfy_tensor* tensor, mfy_map_mode m
 
 mfy_status mfy_tensor_upload(mfy_stream* stream, const void* source, uint64_t size, const mfy_layout* layout,
                              mfy_tensor* destination, const mfy_copy_options* options, mfy_transfer* transfer) {
-  return perform([&] {
+  return api_call([&] {
     const Tensor& to = from_c(destination);
     report(copy_strided(from_c(stream), Operand::of(host_range(source, size)), host_layout(layout, size, to.layout),
                         Operand::of(to.memory_for(true).slice), to.layout, forced_route(options)),
@@ -129,7 +129,7 @@ mfy_status mfy_tensor_upload(mfy_stream* stream, const void* source, uint64_t si
 
 mfy_status mfy_tensor_download(mfy_stream* stream, mfy_tensor* source, void* destination, uint64_t size,
                                const mfy_layout* layout, const mfy_copy_options* options, mfy_transfer* transfer) {
-  return perform([&] {
+  return api_call([&] {
     const Tensor& from = from_c(source);
     report(copy_strided(from_c(stream), Operand::of(from.memory_for(false).slice), from.layout,
                         Operand::of(host_range(destination, size)), host_layout(layout, size, from.layout),
@@ -140,7 +140,7 @@ mfy_status mfy_tensor_download(mfy_stream* stream, mfy_tensor* source, void* des
 
 mfy_status mfy_tensor_copy(mfy_stream* stream, mfy_tensor* source, mfy_tensor* destination,
                            const mfy_copy_options* options, mfy_transfer* transfer) {
-  return perform([&] {
+  return api_call([&] {
     const Tensor& from = from_c(source);
     const Tensor& to = from_c(destination);
     report(copy_strided(from_c(stream), Operand::of(from.memory_for(false).slice), from.layout,
@@ -151,7 +151,7 @@ mfy_status mfy_tensor_copy(mfy_stream* stream, mfy_tensor* source, mfy_tensor* d
 
 mfy_status mfy_dlpack_device(mfy_stream* stream, mfy_tensor* tensor, const mfy_dlpack_options* options, int32_t* type,
                              int32_t* id) {
-  return answer([&] {
+  return api_query([&] {
     int32_t& type_found = required(type, "the device type to fill in");
     int32_t& id_found = required(id, "the device number to fill in");
     const dlpack::Where where = dlpack::where_is(from_c(stream), from_c(tensor), options_from_c(options));
@@ -162,7 +162,7 @@ mfy_status mfy_dlpack_device(mfy_stream* stream, mfy_tensor* tensor, const mfy_d
 
 mfy_status mfy_dlpack_export(mfy_stream* stream, mfy_tensor* tensor, const mfy_dlpack_options* options,
                              DLManagedTensorVersioned** exported) {
-  return perform([&] {
+  return api_call([&] {
     DLManagedTensorVersioned*& result = required(exported, "the export to fill in");
     dlpack::Managed* const made =
         dlpack::export_tensor(from_c(stream), from_c(tensor), options_from_c(options)).release();
@@ -173,7 +173,7 @@ mfy_status mfy_dlpack_export(mfy_stream* stream, mfy_tensor* tensor, const mfy_d
 
 mfy_status mfy_dlpack_import(mfy_device* device, DLManagedTensorVersioned* managed, const mfy_dlpack_options* options,
                              mfy_tensor** tensor) {
-  return perform([&] {
+  return api_call([&] {
     mfy_tensor*& result = required(tensor, "the tensor to fill in");
     dlpack::Managed& given = required(reinterpret_cast<dlpack::Managed*>(managed), "the DLPack tensor");
     result = to_c(dlpack::import_tensor(from_c(device), given, options_from_c(options)));

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "api/boundary.hpp"
-#include "core/tensor.hpp"
+#include "tensor/tensor.hpp"
 
 namespace mfy {
 

@@ -1,7 +1,7 @@
 // What a back end gets unless it knows better.
 #include "backend/backend.hpp"
 
-#include "base/page_locks.hpp"
+#include "base/os/page_locks.hpp"
 
 namespace mfy {
 namespace {

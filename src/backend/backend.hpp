@@ -25,13 +25,13 @@ enum class Effort {
 };
 
 /// A point in a queue. Safe from any thread. Queries and waits throw if the work before it failed.
-class Marker {
+class Fence {
  public:
-  virtual ~Marker() = default;
+  virtual ~Fence() = default;
   virtual bool done(Effort effort) = 0;
   virtual void wait() = 0;
-  /// Both markers are timed, done and of one device.
-  virtual std::chrono::nanoseconds since(const Marker& start) const = 0;
+  /// Both fences are timed, done and of one device.
+  virtual std::chrono::nanoseconds since(const Fence& start) const = 0;
   virtual void* native() const { return nullptr; }
 };
 
@@ -40,7 +40,7 @@ using HostWork = std::function<void()>;
 struct SkipTheRest {};
 
 /// An in-order queue. The core serialises the calls that add to it; start, flush and finish may come from any thread.
-/// Whatever a command names stays alive until a later marker is done.
+/// Whatever a command names stays alive until a later fence is done.
 class Queue {
  public:
   virtual ~Queue() = default;
@@ -64,9 +64,9 @@ class Queue {
   virtual void inspect(HostWork work) { call(std::move(work)); }
   virtual void launch(Program& program, const Grid& grid, std::span<const LaunchArgument> arguments);
 
-  virtual std::shared_ptr<Marker> mark(bool timed) = 0;
-  /// Holds later commands until `marker` is done. Returns false if this queue cannot wait for that kind of marker.
-  virtual bool wait(const std::shared_ptr<Marker>& marker) = 0;
+  virtual std::shared_ptr<Fence> record_fence(bool timed) = 0;
+  /// Holds later commands until `fence` is done. Returns false if this queue cannot wait for that kind of fence.
+  virtual bool wait(const std::shared_ptr<Fence>& fence) = 0;
   /// The same for an event of the application's.
   virtual void wait_native(void* event);
 
@@ -137,10 +137,5 @@ class Driver {
   /// A device in the application's own context.
   virtual std::shared_ptr<Backend> adopt(NativeDevice device);
 };
-
-Driver& host_driver();
-Driver& sim_driver();
-Driver& opencl_driver();
-Driver& cuda_driver();
 
 }  // namespace mfy

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "base/checked.hpp"
-#include "base/pages.hpp"
+#include "base/os/pages.hpp"
 
 namespace mfy {
 
@@ -31,8 +31,29 @@ enum class ImportMethod {
 
 /// Who page-locks host memory. Devices in one domain share one registry.
 enum class PinDomain { system, sim, cuda };
+inline constexpr Size pin_domain_count = 3;
 
 enum class KernelForm { host, opencl, cuda };
+inline constexpr Size kernel_form_count = 3;
+
+/// DLPack's numbers for a device's kinds of memory.
+struct DlpackTypes {
+  enum class Type : std::int32_t {
+    none = 0,
+    cpu = 1,
+    cuda = 2,
+    cuda_host = 3,
+    opencl = 4,
+    extension = 12,
+    cuda_managed = 13
+  };
+
+  Type device = Type::cpu;
+  Type pinned = Type::cpu;
+  Type managed = Type::none;
+};
+
+constexpr bool is_pinned_host(DlpackTypes::Type type) { return type == DlpackTypes::Type::cuda_host; }
 
 /// What the checker reports on a device. Numbered like mfy_sim_checks.
 enum class Checks : std::int32_t { unavailable, off, on, strict };
@@ -53,6 +74,7 @@ struct Description {
   ImportMethod import_method = ImportMethod::wrapped;
   PinDomain pin_domain = PinDomain::system;
   KernelForm kernel_form = KernelForm::host;
+  DlpackTypes dlpack;
   Checks checks = Checks::unavailable;
 
   bool has_addresses = false;     // a part of an allocation serves as well as a whole one, so slabs can be carved
@@ -74,6 +96,7 @@ struct Description {
   // A ring of four such slots stays in a last-level cache, and published measurements show no gain from larger ones.
   Size slot_bytes = 4 * mib;
 
+  bool runs_host_kernels() const { return kernel_form == KernelForm::host; }
   bool stages() const { return stage_uploads_from != unlimited || stage_downloads_from != unlimited; }
 };
 

@@ -1,13 +1,14 @@
 #include "backend/storage.hpp"
 
-#include "base/page_locks.hpp"
+#include "base/cpu/cpu_copy.hpp"
+#include "base/os/page_locks.hpp"
 
 namespace mfy {
 namespace {
 
 struct LockedPages final : PageStorage {
   LockedPages(Size bytes, Size alignment, int numa_node) : PageStorage(bytes, alignment, numa_node) {
-    pages.touch();
+    touch_pages(pages.range());
     why_unlocked = lock_pages(pages.range());
   }
   ~LockedPages() override {

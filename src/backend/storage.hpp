@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "base/checked.hpp"
-#include "base/pages.hpp"
+#include "base/os/pages.hpp"
 
 namespace mfy {
 

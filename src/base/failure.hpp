@@ -94,7 +94,7 @@ std::optional<Failure> failure_of(Step&& step) noexcept {
 
 /// For clean-up that has nobody to report to. Returns whether `step` went through.
 template <class Step>
-bool attempt(Step&& step) noexcept {
+bool ignore_errors(Step&& step) noexcept {
   try {
     step();
     return true;

@@ -39,7 +39,7 @@ void check_values(Slice values, DType type) {
   }
 }
 
-class AllReduce final : public TeamOperation, Carrier {
+class AllReduce final : public TeamOperation, Transport {
  public:
   AllReduce(Team& team, const Reducing& what, std::optional<Failure> objection)
       : engine_(team.engine()), type_(what.type), reduction_(what.reduction), bytes_(what.values.size) {
@@ -48,7 +48,7 @@ class AllReduce final : public TeamOperation, Carrier {
       check_values(what.values, type_);
       // Open MPI's non-blocking reductions take no device addresses, even where its messages do.
       pipeline_.emplace(team, *what.stream, team.facts().size == 1 ? Slice{} : what.values,
-                        Passage{true, true, false, what.forced});
+                        MessageAccess{true, true, false, what.forced});
     };
     failure = objection ? std::move(objection) : failure_of(set_up);
   }

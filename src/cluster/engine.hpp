@@ -8,7 +8,7 @@
 #include <string>
 
 #include "backend/description.hpp"
-#include "core/dtype.hpp"
+#include "tensor/dtype.hpp"
 
 namespace mfy {
 

@@ -1,26 +1,26 @@
 #include "cluster/heap.hpp"
 
+#include "buffer/allocate.hpp"
+#include "buffer/native.hpp"
 #include "cluster/team.hpp"
-#include "core/allocate.hpp"
-#include "core/checker/checker.hpp"
-#include "core/deferred.hpp"
-#include "core/native.hpp"
+#include "device/deferred.hpp"
 
 namespace mfy {
 namespace {
 
 /// Waits for all queued work on the allocation, the application's own included. A failed stream counts as done.
 void drain(Allocation& allocation) {
-  const checker::Moment before = checker::moment_of(allocation);
+  Snapshot before;
+  tell_observers(&Observer::snapshot_uses, allocation, before);
   std::vector<Use> uses;
   {
     const std::lock_guard lock(allocation.lock);
     allocation.uses.for_each([&](const Use& use) { uses.push_back(use); });
   }
   for (const Use& use : uses) {
-    attempt([&] { use.timeline->wait(use.native ? use.timeline->tick_after_native_work(use.last) : use.last); });
+    ignore_errors([&] { use.timeline->wait(use.native ? use.timeline->tick_after_native_work(use.last) : use.last); });
   }
-  checker::learn(before);
+  tell_observers(&Observer::completed, before);
 }
 
 [[noreturn]] void refuse_foreign(Slice slice) {
@@ -32,7 +32,7 @@ int references_beyond(Allocation& allocation, int expected) {
   // That thread calls the user's destructors, and one of them might be waiting for this thread.
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(2);
   for (;; std::this_thread::yield()) {
-    allocation.device->tidy();
+    allocation.device->collect();
     const bool is_settled = !is_being_collected();
     const int others = allocation.references.count() - expected;
     if (others <= 0 || is_settled || std::chrono::steady_clock::now() > deadline) return others;
@@ -87,7 +87,7 @@ void Heap::check_unused(const Entry& entry, int callers_handles) {
 Ref<Allocation> Heap::attach(HeapBlock block, Size bytes) {
   Ref<Allocation> made = memory() == Memory::device ? adopt_memory(team_.device(), block.address, bytes, false, {})
                                                     : pin(team_.device(), host_range(block.address, bytes), {});
-  dynamic_cast<Attached&>(*made).check_lender = team_.heap_check();
+  dynamic_cast<ExternalAllocation&>(*made).check_lender = team_.heap_check();
   made->revocable = true;
   return made;
 }
@@ -199,10 +199,10 @@ void Heap::free_where(Call call, bool only_scratch) {
   for (Entry& entry : going) remove(std::move(entry));
 }
 
-Held Heap::scratch_side(Size scratch, Memory side) {
+BufferRef Heap::scratch_side(Size scratch, Memory side) {
   const std::lock_guard lock(mutex_);
   const auto found = std::ranges::find(entries_, scratch, &Entry::scratch);
-  return found == entries_.end() ? Held() : Held(side == Memory::pinned ? found->host_side : found->memory);
+  return found == entries_.end() ? BufferRef() : BufferRef(side == Memory::pinned ? found->host_side : found->memory);
 }
 
 HeapBlock Heap::locate(Slice slice) {

@@ -4,7 +4,7 @@
 #include <mutex>
 
 #include "cluster/agreement.hpp"
-#include "core/allocation.hpp"
+#include "memory/allocation.hpp"
 
 namespace mfy {
 
@@ -31,7 +31,7 @@ class Heap {
 
   // These two are local.
 
-  Held scratch_side(Size scratch, Memory side);
+  BufferRef scratch_side(Size scratch, Memory side);
   HeapBlock locate(Slice slice);
 
  private:

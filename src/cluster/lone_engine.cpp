@@ -2,7 +2,7 @@
 #include <list>
 #include <unordered_map>
 
-#include "base/cpu_copy.hpp"
+#include "base/cpu/cpu_copy.hpp"
 #include "base/failure.hpp"
 #include "cluster/engine.hpp"
 

@@ -28,7 +28,7 @@ struct Offer {
 };
 
 /// The notes that the two ends exchange, and the pieces that follow if they fit.
-class Message : public TeamOperation, protected Carrier {
+class Message : public TeamOperation, protected Transport {
  public:
   bool advance() final {
     if (!engine().has_finished(their_note_, &received_)) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/failure.hpp"
-#include "core/route.hpp"
+#include "device/route.hpp"
 
 namespace mfy {
 

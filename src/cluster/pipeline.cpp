@@ -1,8 +1,7 @@
 #include "cluster/pipeline.hpp"
 
-#include "core/allocate.hpp"
-#include "core/checker/checker.hpp"
-#include "core/observers.hpp"
+#include "buffer/allocate.hpp"
+#include "device/observed.hpp"
 #include "transfer/copy.hpp"
 
 namespace mfy {
@@ -15,19 +14,19 @@ Ref<Event> event_after(Stream& stream) {
 
 }  // namespace
 
-Pipeline::Pipeline(Team& team, Stream& stream, Slice slice, Passage passage) : team_(team), passage_(passage) {
+Pipeline::Pipeline(Team& team, Stream& stream, Slice slice, MessageAccess how) : team_(team), access_(how) {
   stream.timeline().check();
   transfer_ = {Route::none, "no bytes had to move", 0};
   if (slice.size != 0) {
-    check_access(slice, passage.writes);
-    buffer_ = Held(Ref(*slice.allocation), slice.offset, slice.size);
+    check_access(slice, how.writes);
+    buffer_ = BufferRef(Ref(*slice.allocation), slice.offset, slice.size);
     choose_route();
     if (transfer_.route == Route::staged) set_staging_aside();
-    const Touch touch{slice, passage.writes};
-    const Access access{slice.allocation, passage.writes};
-    const char* const name = !passage.writes ? "send" : passage.reads ? "all-reduce" : "receive";
+    const MemoryAccess touch{slice, how.writes};
+    const Access access{slice.allocation, how.writes};
+    const char* const name = !how.writes ? "send" : how.reads ? "all-reduce" : "receive";
     observed(stream, {name, Operation::Kind::other, Timing::queued, {&touch, 1}},
-             [&] { stream.is_clear_for({&access, 1}); });  // orders it after the block's previous owner
+             [&] { stream.try_host_access({&access, 1}); });  // orders it after the block's previous owner
   }
   gate_ = event_after(stream);
 }
@@ -36,19 +35,19 @@ void Pipeline::choose_route() {
   const Slice slice = buffer_.slice;
   const Description& device = slice.allocation->device->description();
   const End end = End::of(*slice.allocation->device, slice);
-  const bool engine_reaches_device = passage_.takes_device_addresses && team_.facts().message_api == device.api &&
+  const bool engine_reaches_device = access_.takes_device_addresses && team_.facts().message_api == device.api &&
                                      end.place.storage && end.place.storage->address != 0;
-  if (passage_.forced == Route::staged) {
+  if (access_.forced == Route::staged) {
     transfer_ = {Route::staged, "the options force it", slice.size};
-  } else if (passage_.forced != Route::none && passage_.forced != Route::direct) {
-    fail(Code::unsupported, "the ", name_of(passage_.forced), " route cannot carry a message; direct and staged can");
+  } else if (access_.forced != Route::none && access_.forced != Route::direct) {
+    fail(Code::unsupported, "the ", name_of(access_.forced), " route cannot carry a message; direct and staged can");
   } else if (end.host) {
     direct_ = host_ = end.host;
     transfer_ = {Route::direct, "the CPU reaches the memory, so the engine does", slice.size};
   } else if (engine_reaches_device) {
     direct_ = pointer_at(end.place.storage->address + end.place.offset);
     transfer_ = {Route::direct, "the engine takes device addresses", slice.size};
-  } else if (passage_.forced == Route::direct) {
+  } else if (access_.forced == Route::direct) {
     fail(Code::unsupported, "the direct route cannot carry these ", Bytes{slice.size}, " on ", device.name,
          ": the engine cannot address them");
   } else {
@@ -62,12 +61,12 @@ void Pipeline::set_staging_aside() {
   // Not at the price of waiting for other streams' blocks.
   const MemoryStats pinned = device.allocator().stats(Memory::pinned);
   if (fits(pinned.live + pinned.pending, bytes, device.allocator().budget(Memory::pinned)->ceiling()) &&
-      attempt([&] { staging_ = Held(allocate(device, Memory::pinned, {.bytes = bytes})); })) {
+      ignore_errors([&] { staging_ = BufferRef(allocate(device, Memory::pinned, {.bytes = bytes})); })) {
     return;
   }
   auto pages = std::make_unique<Pages>(bytes);
   const OwnerCallback owner{[](void* given) { delete static_cast<Pages*>(given); }, pages.get()};
-  staging_ = Held(borrow(device, Range::of(pages->data(), bytes), false, owner));
+  staging_ = BufferRef(borrow(device, Range::of(pages->data(), bytes), false, owner));
   static_cast<void>(pages.release());  // NOLINT(bugprone-unused-return-value): the owner has them now
   transfer_.reason = "the engine cannot address this memory, and no pinned memory can be had to stage it";
 }
@@ -101,7 +100,7 @@ void Pipeline::copy_piece(Size index, bool outbound) {
 
 void Pipeline::fetch() {
   for (; fetched_ < std::min(piece_count(), stored_ + depth); ++fetched_) {
-    if (passage_.reads) copy_piece(fetched_, true);
+    if (access_.reads) copy_piece(fetched_, true);
   }
 }
 
@@ -111,16 +110,17 @@ bool Pipeline::prepare() {
   return has_happened(slots_[0].copied);
 }
 
-bool Pipeline::advance(Carrier& carrier, bool anyone_stages) {
+bool Pipeline::advance(Transport& transport, bool anyone_stages) {
   if (!has_happened(gate_)) return false;
   piece_ = anyone_stages ? staged_piece : Engine::max_bytes;
   fetch();
   for (; posted_ < fetched_ && has_happened(slots_[posted_ % depth].copied); ++posted_) {
     std::byte* const data = is_staged() ? slot_for(posted_).host() : direct_ + posted_ * piece_;
-    slots_[posted_ % depth].ticket = carrier.carry(failure && !passage_.writes ? nullptr : data, piece(posted_).size);
+    slots_[posted_ % depth].ticket = transport.carry(failure && !access_.writes ? nullptr : data, piece(posted_).size);
   }
-  for (; carried_ < posted_ && carrier.has_carried(slots_[carried_ % depth].ticket, piece(carried_).size); ++carried_) {
-    if (passage_.writes) copy_piece(carried_, false);
+  for (; carried_ < posted_ && transport.has_carried(slots_[carried_ % depth].ticket, piece(carried_).size);
+       ++carried_) {
+    if (access_.writes) copy_piece(carried_, false);
   }
   while (stored_ < carried_ && has_happened(slots_[stored_ % depth].copied)) ++stored_;
   return stored_ == piece_count();
@@ -131,7 +131,7 @@ bool Pipeline::give_up() {
 }
 
 void Pipeline::let_go() noexcept {
-  if (passage_.writes && host_ && buffer_.reference) checker::note_received(buffer_.slice);
+  if (access_.writes && host_ && buffer_.reference) tell_observers(&Observer::received, buffer_.slice);
   gate_ = {};
   staging_ = {};
   buffer_ = {};

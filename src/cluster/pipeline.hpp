@@ -7,17 +7,17 @@
 namespace mfy {
 
 /// The engine's part in a pipeline.
-class Carrier {
+class Transport {
  public:
   /// Starts on a piece; no ticket means that it is done. A null `data` says that the piece could not be read.
   virtual std::optional<Ticket> carry(std::byte* data, Size bytes) = 0;
   virtual bool has_carried(std::optional<Ticket>& ticket, Size bytes) = 0;
 
  protected:
-  ~Carrier() = default;
+  ~Transport() = default;
 };
 
-struct Passage {
+struct MessageAccess {
   bool reads = false;
   bool writes = false;
   bool takes_device_addresses = false;
@@ -32,7 +32,7 @@ class Pipeline {
   static constexpr Size staged_piece = mib;
 
   /// Checks the buffer, and sets staging aside. The pieces come after the work queued so far on `stream`.
-  Pipeline(Team& team, Stream& stream, Slice slice, Passage passage);
+  Pipeline(Team& team, Stream& stream, Slice slice, MessageAccess how);
 
   Size size() const { return buffer_.slice.size; }
   bool is_staged() const { return static_cast<bool>(staging_.reference); }
@@ -45,7 +45,7 @@ class Pipeline {
   /// Copies ahead. Returns whether the stream is ready, and the first piece with it.
   bool prepare();
   /// `anyone_stages` is the same at both ends, and in every call. Returns whether all pieces are through.
-  bool advance(Carrier& carrier, bool anyone_stages);
+  bool advance(Transport& transport, bool anyone_stages);
   /// In place of `advance`. Returns whether the copies that `prepare` made are over.
   bool give_up();
 
@@ -72,9 +72,9 @@ class Pipeline {
   void fetch();
 
   Team& team_;
-  const Passage passage_;
-  Held buffer_;
-  Held staging_;
+  const MessageAccess access_;
+  BufferRef buffer_;
+  BufferRef staging_;
   Ref<Event> gate_;
   std::byte* host_ = nullptr;    // where the CPU reaches the buffer, unless it is staged
   std::byte* direct_ = nullptr;  // where the engine does

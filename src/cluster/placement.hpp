@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cluster/engine.hpp"
-#include "core/device.hpp"
+#include "device/device.hpp"
 
 namespace mfy {
 

@@ -18,14 +18,14 @@ class TeamRequest : public Counted<TeamRequest> {
   TeamRequest(const TeamRequest&) = delete;
   TeamRequest& operator=(const TeamRequest&) = delete;
   ~TeamRequest() {
-    if (waits_when_dropped_) attempt([this] { team_->wait(*operation_); });
+    if (waits_when_dropped_) ignore_errors([this] { team_->wait(*operation_); });
   }
 
   /// The operation has been started, on this buffer.
   void started_on(Slice buffer) {
     // The user takes the last drop of such memory as leave to free it.
-    const auto* const attached = dynamic_cast<const Attached*>(buffer.allocation);
-    waits_when_dropped_ = attached && attached->waits_when_dropped;
+    const auto* const external = dynamic_cast<const ExternalAllocation*>(buffer.allocation);
+    waits_when_dropped_ = external && external->waits_when_dropped;
   }
 
   Device& device() const { return team_->device(); }

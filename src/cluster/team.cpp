@@ -4,7 +4,6 @@
 
 #include "cluster/placement.hpp"
 #include "cluster/team_scratch.hpp"
-#include "core/checker/checker.hpp"
 
 namespace mfy {
 namespace {
@@ -88,7 +87,7 @@ Ref<Team> Team::create(std::unique_ptr<Engine> engine, Device* given, std::optio
 
 Team::~Team() {
   if (!facts().outlives_team) return;
-  attempt([&] {
+  ignore_errors([&] {
     auto& abandoned = per_process<Abandoned>();
     const std::lock_guard lock(abandoned.mutex);
     abandoned.operations.splice(abandoned.operations.end(), messages_);
@@ -229,15 +228,15 @@ Verdict Team::agree(Vote vote) {
 Stream& Team::staging_stream(bool outbound) {
   Ref<Stream>& stream = staging_streams_[outbound ? 0 : 1];
   // One message's failed copy is not the next one's.
-  if (!stream || stream->timeline().broken()) stream = Ref<Stream>::adopt(new Stream(*device_));
+  if (!stream || stream->timeline().failure.failed()) stream = Ref<Stream>::adopt(new Stream(*device_));
   return *stream;
 }
 
 void Team::wait_out_staging() noexcept {
   for (const Ref<Stream>& stream : staging_streams_) {
     if (!stream) continue;
-    stream->timeline().outlast(stream->timeline().submitted());
-    checker::learn(stream->timeline());
+    stream->timeline().wait_ignoring_errors(stream->timeline().submitted());
+    tell_observers(&Observer::drained, stream->timeline());
   }
 }
 

@@ -10,7 +10,7 @@
 #include "cluster/balance.hpp"
 #include "cluster/heap.hpp"
 #include "cluster/operation.hpp"
-#include "core/stream.hpp"
+#include "device/stream.hpp"
 
 namespace mfy {
 

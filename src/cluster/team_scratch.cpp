@@ -17,7 +17,7 @@ struct Bindings {
 };
 
 constexpr Size team_bit = Size{1} << 63;
-std::atomic<Size> last_id{team_bit};
+std::atomic<Size> last_team_scratch_id{team_bit};
 
 Binding binding_of(Size id) {
   auto& table = per_process<Bindings>();
@@ -39,7 +39,7 @@ void reserve_team_scratch(Size& id, Team& team, Size bytes, std::optional<Failur
   if (bound.team) return;
   auto& table = per_process<Bindings>();
   const std::lock_guard lock(table.mutex);
-  id = ++last_id;
+  id = ++last_team_scratch_id;
   table.entries[id] = {Ref(team), scratch};
 }
 
@@ -54,7 +54,7 @@ void reserve_bound_scratch(Size id, const Device* device, Size bytes) {
   bound.team->heap().reserve_scratch(bound.scratch, bytes, failure_of(check_device));
 }
 
-Held team_scratch_buffer(Size id, Memory side) {
+BufferRef team_scratch_buffer(Size id, Memory side) {
   const Binding bound = binding_of(id);
   if (!bound.team) return {};
   bound.team->check();

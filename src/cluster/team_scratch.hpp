@@ -13,7 +13,7 @@ void reserve_team_scratch(Size& id, Team& team, Size bytes, std::optional<Failur
 void reserve_bound_scratch(Size id, const Device* device, Size bytes);
 
 /// No allocation before the first growth, or after a release.
-Held team_scratch_buffer(Size id, Memory side);
+BufferRef team_scratch_buffer(Size id, Memory side);
 
 /// Local: the storage stays with the team.
 void unbind_scratch(Size id);

@@ -3,8 +3,8 @@
 
 #include <numeric>
 
-#include "core/layout.hpp"
-#include "transfer/file_job.hpp"
+#include "tensor/layout.hpp"
+#include "transfer/file/file_job.hpp"
 
 namespace mfy {
 

@@ -9,7 +9,7 @@
 
 #include "base/escape.hpp"
 #include "base/failure.hpp"
-#include "core/layout.hpp"
+#include "tensor/layout.hpp"
 
 namespace mfy {
 

@@ -1,9 +1,9 @@
 #include "formats/load.hpp"
 
-#include "core/allocate.hpp"
+#include "buffer/allocate.hpp"
 #include "formats/blocks.hpp"
-#include "transfer/file_read.hpp"
-#include "transfer/overlap.hpp"
+#include "transfer/file/file_read.hpp"
+#include "transfer/plan/overlap.hpp"
 #include "transfer/strided_copy.hpp"
 
 namespace mfy {
@@ -22,7 +22,7 @@ struct Part {
   LoadRequest* request;
   Layout layout;      // dense, in the file's order
   FileRegion region;  // if it is not empty
-  Held memory{};
+  BufferRef memory{};
   bool is_rearranged = false;  // its tensor has another layout
   bool follows_padding = false;
 
@@ -134,7 +134,7 @@ class Load {
     Size end = 0;
     const auto give_sharers = [&] {
       const Ref<Allocation> block = allocate_for(*sharers.front(), std::exchange(end, 0));
-      for (Part* const part : sharers) part->memory = Held(block, part->memory.slice.offset, part->layout.size);
+      for (Part* const part : sharers) part->memory = BufferRef(block, part->memory.slice.offset, part->layout.size);
       sharers.clear();
     };
     for (Part& part : parts_) {
@@ -146,7 +146,7 @@ class Load {
         sharers.push_back(&part);
         if (end >= shared_allocation_bytes) give_sharers();
       } else {
-        part.memory = Held(allocate_for(part, part.layout.size));
+        part.memory = BufferRef(allocate_for(part, part.layout.size));
       }
     }
     if (!sharers.empty()) give_sharers();

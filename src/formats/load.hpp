@@ -1,9 +1,9 @@
 // From the entries of an open file to tensors.
 #pragma once
 
-#include "core/tensor.hpp"
 #include "formats/tensor_file.hpp"
-#include "transfer/file_job.hpp"
+#include "tensor/tensor.hpp"
+#include "transfer/file/file_job.hpp"
 
 namespace mfy {
 

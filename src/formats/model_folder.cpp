@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "base/descriptor.hpp"
+#include "base/os/descriptor.hpp"
 #include "formats/header.hpp"
 
 namespace mfy {

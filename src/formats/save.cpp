@@ -3,7 +3,7 @@
 #include "formats/blocks.hpp"
 #include "formats/npy.hpp"
 #include "formats/safetensors.hpp"
-#include "transfer/file_write.hpp"
+#include "transfer/file/file_write.hpp"
 #include "transfer/strided_copy.hpp"
 
 namespace mfy {
@@ -62,7 +62,7 @@ class Save {
 
  private:
   struct Part {
-    Held memory;
+    BufferRef memory;
     std::optional<Layout> rearranged{};  // none if the memory is the file's bytes as they are
   };
 

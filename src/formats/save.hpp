@@ -1,9 +1,9 @@
 // From tensors in any layout to a file.
 #pragma once
 
-#include "core/tensor.hpp"
 #include "formats/header.hpp"
-#include "transfer/file_job.hpp"
+#include "tensor/tensor.hpp"
+#include "transfer/file/file_job.hpp"
 
 namespace mfy {
 

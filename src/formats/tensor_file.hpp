@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "base/input_file.hpp"
+#include "base/os/input_file.hpp"
 #include "base/ref.hpp"
 #include "formats/detect.hpp"
 

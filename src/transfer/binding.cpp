@@ -8,13 +8,13 @@ namespace {
 using SharedOwner = std::shared_ptr<Owner>;
 
 /// An import that shares `owner`, who is only told once the whole binding has succeeded.
-Held import_for(Device& device, Range home, ImportOptions options, const SharedOwner& owner) {
+BufferRef import_for(Device& device, Range home, ImportOptions options, const SharedOwner& owner) {
   // A live import would collect an owner for every frame, and has no need of ours.
   auto share = owner && !find_import(device, home).reference ? std::make_unique<SharedOwner>(owner) : nullptr;
   options.owner = {};
   if (share) options.owner = {[](void* given) { delete static_cast<SharedOwner*>(given); }, share.get()};
   options.skip_upload = true;
-  Held import = import_host(device, home, options, {});
+  BufferRef import = import_host(device, home, options, {});
   static_cast<void>(share.release());  // NOLINT(bugprone-unused-return-value): the import has it now
   return import;
 }
@@ -28,12 +28,12 @@ Range needed_of(Device& device, Range home, Size bytes) {
 }
 
 /// After a failure the caller may free the memory, whatever its owner, so the import must be able to end at once.
-Transfer publish_first(Stream& stream, const Held& import) {
-  return stream.timeline().outlasting_on_failure([&] { return publish(stream, import.slice); });
+Transfer publish_first(Stream& stream, const BufferRef& import) {
+  return stream.timeline().waiting_on_failure([&] { return publish(stream, import.slice); });
 }
 
 [[noreturn]] void explain_refusal(const Failure& failure, const TensorStorage& storage, Range home) {
-  const Held present = storage.memory();
+  const BufferRef present = storage.memory();
   const bool is_own =
       present.reference && present.slice.home() && Range::of(present.slice.home(), present.slice.size).touches(home);
   if (!is_own || (failure.code() != Code::import_refused && failure.code() != Code::read_only)) throw failure;
@@ -53,13 +53,13 @@ Transfer bind(Stream& stream, const Tensor& tensor, Range home, ImportOptions op
   storage.check_not_mapped();
 
   const SharedOwner owner = Owner::from(options.owner);
-  Ref<Attached> keeper;
+  Ref<ExternalAllocation> keeper;
   if (owner) {
-    keeper = Attached::create(stream.device(), Memory::borrowed, 0);
+    keeper = ExternalAllocation::create(stream.device(), Allocation::Kind::keeper, 0);
     keeper->owners.push_back(owner);
   }
   const Range needed = needed_of(stream.device(), home, storage.size);
-  Held import;
+  BufferRef import;
   try {
     import = import_for(stream.device(), needed, options, owner);
   } catch (const Failure& failure) {

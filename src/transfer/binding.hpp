@@ -1,9 +1,9 @@
 // Binds a tensor to the user's host memory.
 #pragma once
 
-#include "core/import.hpp"
-#include "core/stream.hpp"
-#include "core/tensor.hpp"
+#include "buffer/import.hpp"
+#include "device/stream.hpp"
+#include "tensor/tensor.hpp"
 
 namespace mfy {
 

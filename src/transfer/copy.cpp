@@ -1,6 +1,6 @@
 #include "transfer/copy.hpp"
 
-#include "core/observers.hpp"
+#include "device/observed.hpp"
 #include "transfer/move.hpp"
 
 namespace mfy {
@@ -37,12 +37,14 @@ bool is_own_home(const Slice& slice, Range host) {
 }
 
 /// Where the slice's own bytes lie in host memory, if they do.
-std::byte* host_address(const Slice& slice) { return slice.allocation->zero_copy ? slice.home() : slice.host(); }
+std::byte* host_address(const Slice& slice) {
+  return slice.allocation->is_shared_import() ? slice.home() : slice.host();
+}
 
 Transfer counted_synchronise(Stream& stream, Slice import, Towards towards, Timing timing, Route forced = Route::none) {
   const bool fetches = towards == Towards::home;
-  const Touch device{import, !fetches};
-  const Touch home = Touch::home_of(import, fetches);
+  const MemoryAccess device{import, !fetches};
+  const MemoryAccess home = MemoryAccess::home_of(import, fetches);
   return counted(
       stream, observed(stream, fetches ? "fetch" : "publish", timing, fetches ? device : home, fetches ? home : device,
                        [&] { return synchronise(stream, import, towards, timing, forced); }));
@@ -85,23 +87,23 @@ void check_host_range(Device& device, Range range, bool writes) {
 
 Transfer synchronise(Stream& stream, Slice import, Towards towards, Timing timing, Route forced) {
   Transfer moved = shared_with_home;
-  within_reach(stream, End::of(stream.device(), import), [&](Stream& near) {
+  on_owning_device(stream, End::of(stream.device(), import), [&](Stream& near) {
     const End device = End::of(near.device(), import);
     const End home = End::home_of(near.device(), import);
     const bool publishes = towards == Towards::device;
     const End& from = publishes ? home : device;
     const End& to = publishes ? device : home;
-    if (!import.allocation->zero_copy) {
+    if (!import.allocation->is_shared_import()) {
       moved = move_bytes(near, from, to, import.size, timing, forced);
       return;
     }
     const std::array accesses{device.read(), to.write(import.size)};
     // A driver that wraps memory may keep a copy of it. One that shares it sees that the two ends are the same bytes.
     if (device.place.storage) {
-      near.submit(accesses, [&](Queue& queue, Size) { enqueue_copy(queue, from, to, import.size); });
+      near.submit(accesses, [&](Queue& queue, Tick) { enqueue_copy(queue, from, to, import.size); });
       if (timing != Timing::queued) near.timeline().drain();
     } else if (timing != Timing::queued) {
-      near.clear_for(accesses);
+      near.wait_for_host_access(accesses);
     }
   });
   return moved;
@@ -118,7 +120,8 @@ Transfer upload(Stream& stream, Range from, const Slice& to, Route forced) {
   if (is_own_home(to, from)) return counted_synchronise(stream, to, Towards::device, Timing::finished, forced);
   const End end = End::of(stream.device(), to);
   if (end.host) check_host_range(stream.device(), from, false);  // the other routes look the range up themselves
-  return counted(stream, observed(stream, "upload", Timing::source_read, Touch::of(from, false), {to, true}, [&] {
+  return counted(stream,
+                 observed(stream, "upload", Timing::source_read, MemoryAccess::of(from, false), {to, true}, [&] {
                    return move_bytes(stream, End::of_range(from.data()), end, to.size, Timing::source_read, forced);
                  }));
 }
@@ -131,7 +134,7 @@ Transfer download(Stream& stream, const Slice& from, Range to, Route forced) {
   const End end = End::of(stream.device(), from);
   stream.device().pins().check_writable(to);
   if (end.host) check_host_range(stream.device(), to, false);
-  return counted(stream, observed(stream, "download", Timing::finished, {from}, Touch::of(to, true), [&] {
+  return counted(stream, observed(stream, "download", Timing::finished, {from}, MemoryAccess::of(to, true), [&] {
                    return move_bytes(stream, end, End::of_range(to.data()), from.size, Timing::finished, forced);
                  }));
 }

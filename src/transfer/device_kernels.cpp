@@ -2,15 +2,14 @@
 
 #include <bit>
 
-#include "base/cpu_scatter.hpp"
-#include "core/allocate.hpp"
+#include "base/cpu/cpu_scatter.hpp"
+#include "buffer/allocate.hpp"
 #include "transfer/rearrange.h"
 
 namespace mfy {
 
-// The build makes these from rearrange.h. The PTX is empty if there was no nvcc.
-extern const char* const rearrange_opencl;
-extern const char* const rearrange_ptx;
+// By KernelForm. The build makes them from rearrange.h, and leaves empty what it has no compiler for.
+extern const char* const rearrange_code[kernel_form_count];
 
 namespace {
 
@@ -27,12 +26,12 @@ constexpr Size most_lanes = 256;
 // Numbers that no user's Kernel has.
 enum class Own : Size { strided = unlimited, table = unlimited - 1 };
 
+const char* code_for(Device& device) { return rearrange_code[static_cast<Size>(device.description().kernel_form)]; }
+
 Program& program_of(Device& device, Own kernel) {
   if (Program* built = device.programs().find(static_cast<Size>(kernel))) return *built;
-  const bool is_opencl = device.description().kernel_form == KernelForm::opencl;
   return device.programs().get(*device.backend(), static_cast<Size>(kernel),
-                               {kernel == Own::strided ? "mfy_copy_strided" : "mfy_copy_table",
-                                is_opencl ? rearrange_opencl : rearrange_ptx, ""});
+                               {kernel == Own::strided ? "mfy_copy_strided" : "mfy_copy_table", code_for(device), ""});
 }
 
 /// A span as a kernel takes it: a whole buffer or an address, and an offset from that.
@@ -93,15 +92,14 @@ bool kernels_reach(Device& device, const Span& span) {
 Ref<Allocation> take_workspace(Stream& stream, Size bytes) {
   Ref<Allocation> workspace;
   if (bytes > room_in(stream.device(), Memory::device)) return workspace;
-  const Request request{.bytes = bytes, .stream = &stream.timeline(), .may_follow = false};
-  attempt([&] { workspace = allocate(stream.device(), Memory::device, request); });
+  const BlockRequest request{.bytes = bytes, .stream = &stream.timeline(), .may_follow = false};
+  ignore_errors([&] { workspace = allocate(stream.device(), Memory::device, request); });
   return workspace;
 }
 
 bool has_kernels(Device& device) {
-  const KernelForm form = device.description().kernel_form;
-  if (form == KernelForm::host) return true;
-  if (device.lacks_own_kernels || (form == KernelForm::cuda && *rearrange_ptx == '\0')) return false;
+  if (device.description().runs_host_kernels()) return true;
+  if (device.lacks_own_kernels || *code_for(device) == '\0') return false;
   try {
     for (const Own kernel : {Own::strided, Own::table}) program_of(device, kernel);
     return true;
@@ -116,12 +114,12 @@ void launch_strided(Stream& stream, const Span& from, const Span& to, const Stri
   const KernelOperand in = operand_of(device, from, ArgumentKind::const_buffer);
   const KernelOperand out = operand_of(device, to, ArgumentKind::buffer);
   const std::array accesses{from.read(), to.write()};
-  if (device.description().kernel_form == KernelForm::host) {
+  if (device.description().runs_host_kernels()) {
     return stream.submit_host_work(accesses, [=] { cpu_copy(host_pointer(out), host_pointer(in), strides); });
   }
   Program& program = program_of(device, Own::strided);
   const Strides ordered = strides.ordered_by(destination);
-  stream.submit(accesses, [&](Queue& queue, Size) {
+  stream.submit(accesses, [&](Queue& queue, Tick) {
     for (Size at = 0; at < ordered.bytes();) {
       Strides outer = ordered.part_at(at, most_items);
       at += outer.bytes();
@@ -143,7 +141,7 @@ void launch_table(Stream& stream, const Span& table, Size count, Size bytes, con
   const KernelOperand in = operand_of(device, from, ArgumentKind::const_buffer);
   const KernelOperand out = operand_of(device, to, ArgumentKind::buffer);
   const std::array accesses{table.read(), from.read(), to.write()};
-  if (description.kernel_form == KernelForm::host) {
+  if (description.runs_host_kernels()) {
     const std::span pieces(reinterpret_cast<const Piece*>(host_pointer(list)), count);
     return stream.submit_host_work(accesses, [=] { cpu_copy(host_pointer(out), host_pointer(in), pieces); });
   }
@@ -154,7 +152,7 @@ void launch_table(Stream& stream, const Span& table, Size count, Size bytes, con
       list.offset,     in.offset,       out.offset, narrow(count), narrow(std::bit_width(lanes) - 1),
       narrow(in.skew), narrow(out.skew)};
   Program& program = program_of(device, Own::table);
-  stream.submit(accesses, [&](Queue& queue, Size) {
+  stream.submit(accesses, [&](Queue& queue, Tick) {
     queue.launch(program, grid_of(count << job.lane_bits),
                  std::array{list.buffer, in.buffer, out.buffer, value_of(job)});
   });

@@ -1,6 +1,6 @@
 #include "transfer/end.hpp"
 
-#include "base/cpu_copy.hpp"
+#include "base/cpu/cpu_copy.hpp"
 
 namespace mfy {
 

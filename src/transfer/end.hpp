@@ -1,8 +1,8 @@
 // One end of a transfer, and the single command that moves bytes between two.
 #pragma once
 
-#include "core/stream.hpp"
-#include "transfer/route_choice.hpp"
+#include "device/stream.hpp"
+#include "transfer/plan/route_choice.hpp"
 
 namespace mfy {
 
@@ -29,7 +29,7 @@ struct End {
     }
     std::byte* const host = whole.place.storage->migrates ? nullptr : slice.host();
     return {&whole, host && whole.device != &device ? Place{} : slice.place(), host,
-            whole.zero_copy ? slice.home() : nullptr};
+            whole.is_shared_import() ? slice.home() : nullptr};
   }
   /// The home of an import. The import's own end tracks the use.
   static End home_of(Device& device, Slice import) {
@@ -47,7 +47,7 @@ struct End {
     return pinned ? Side::pinned : Side::pageable;
   }
   /// Whether it is memory that the queues of `device` cannot name.
-  bool is_beyond(Device& device) const {
+  bool needs_other_device(Device& device) const {
     return place.storage && allocation->device != &device && !device.backend()->reaches(*allocation->device->backend());
   }
 
@@ -61,11 +61,11 @@ void enqueue_copy(Queue& queue, const End& from, const End& to, Size bytes);
 /// Calls `work(stream)`. If `end` is beyond that stream, it waits for it and does the work on a stream of the end's own
 /// device instead, to its end.
 template <class Work>
-void within_reach(Stream& stream, const End& end, Work&& work) {
-  if (!end.is_beyond(stream.device())) return work(stream);
+void on_owning_device(Stream& stream, const End& end, Work&& work) {
+  if (!end.needs_other_device(stream.device())) return work(stream);
   stream.timeline().drain();
   Stream other(*end.allocation->device);
-  other.timeline().outlasting_on_failure([&] { work(other); });
+  other.timeline().waiting_on_failure([&] { work(other); });
   other.timeline().drain();
 }
 

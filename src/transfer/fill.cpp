@@ -2,8 +2,8 @@
 
 #include <bit>
 
-#include "base/cpu_copy.hpp"
-#include "core/observers.hpp"
+#include "base/cpu/cpu_copy.hpp"
+#include "device/observed.hpp"
 #include "transfer/move.hpp"
 #include "transfer/staged.hpp"
 
@@ -31,7 +31,7 @@ void fill_by_doubling(Stream& stream, const End& to, Size bytes, Pattern pattern
            [&](std::byte* room, Size at, Size count) { std::memcpy(room, seed.data() + at, count); });
   if (seed.size() == bytes) return;
   const Access access = to.write(bytes);
-  stream.submit({&access, 1}, [&](Queue& queue, Size) {
+  stream.submit({&access, 1}, [&](Queue& queue, Tick) {
     for (Size done = seed.size(); done < bytes; done *= 2) {
       queue.copy(to.place, to.place + done, std::min(done, bytes - done));
     }
@@ -54,7 +54,7 @@ void fill_end(Stream& stream, const End& to, Size bytes, Pattern pattern) {
       (to.place.storage->address + to.place.offset) % period != 0) {
     return fill_by_doubling(stream, to, bytes, pattern);
   }
-  stream.submit({&access, 1}, [&](Queue& queue, Size) { queue.fill(to.place, bytes, pattern); });
+  stream.submit({&access, 1}, [&](Queue& queue, Tick) { queue.fill(to.place, bytes, pattern); });
 }
 
 }  // namespace
@@ -75,9 +75,9 @@ void fill(Stream& stream, Slice to, Pattern element) {
     apart.assign(element.begin(), element.end());
     element = apart;
   }
-  const Touch touch{to, true};
+  const MemoryAccess touch{to, true};
   observed(stream, {"fill", Operation::Kind::other, Timing::queued, {&touch, 1}}, [&] {
-    within_reach(stream, end, [&](Stream& near) { fill_end(near, end, to.size, shortest_period(element)); });
+    on_owning_device(stream, end, [&](Stream& near) { fill_end(near, end, to.size, shortest_period(element)); });
   });
 }
 

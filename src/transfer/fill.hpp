@@ -1,7 +1,7 @@
 // Repeats one element over a buffer.
 #pragma once
 
-#include "core/stream.hpp"
+#include "device/stream.hpp"
 
 namespace mfy {
 

@@ -1,10 +1,10 @@
 #include "transfer/mapping.hpp"
 
-#include "core/allocate.hpp"
-#include "core/observers.hpp"
+#include "buffer/allocate.hpp"
+#include "device/observed.hpp"
+#include "transfer/import_sync.hpp"
 #include "transfer/move.hpp"
 #include "transfer/observed_scatter.hpp"
-#include "transfer/own_home.hpp"
 #include "transfer/scattered_move.hpp"
 #include "transfer/strided_copy.hpp"
 
@@ -33,8 +33,9 @@ Mapping::Mapping(Stream& stream, Slice slice, MapMode mode, std::optional<Stride
     try {
       const std::array touches{touch(writes(), false), touch(true, true)};
       const bool writes_home = slice.home() && !mapped_->read_only;
-      observed(stream, {"map", Operation::Kind::other, Timing::finished, {touches.data(), writes_home ? 2U : 1U}},
-               [&] { within_reach(stream, End::of(stream.device(), slice), [this](Stream& near) { open(near); }); });
+      observed(stream, {"map", Operation::Kind::other, Timing::finished, {touches.data(), writes_home ? 2U : 1U}}, [&] {
+        on_owning_device(stream, End::of(stream.device(), slice), [this](Stream& near) { open(near); });
+      });
     } catch (...) {
       mapped_->end_mapping(writes());
       throw;
@@ -52,7 +53,7 @@ void Mapping::open(Stream& near) {
   const Access access{slice_.allocation, writes()};
   const bool driver_maps = near.device().description().driver_maps;
   const bool reads = mode_ != MapMode::overwrite;
-  if (slice_.home() && !slice_.is_host_memory() && !(mapped_->zero_copy && driver_maps)) {
+  if (slice_.home() && !slice_.is_host_memory() && !(mapped_->is_shared_import() && driver_maps)) {
     method_ = Method::home;
     data_ = slice_.home();
     // The device cannot have written a read-only import, and its home may not be written.
@@ -61,13 +62,13 @@ void Mapping::open(Stream& near) {
     data_ = slice_.host();
   } else if (driver_maps) {
     method_ = Method::driver;
-    near.submit({&access, 1}, [this](Queue& queue, Size) { data_ = queue.map(slice_.place(), slice_.size, mode_); });
+    near.submit({&access, 1}, [this](Queue& queue, Tick) { data_ = queue.map(slice_.place(), slice_.size, mode_); });
     return near.timeline().drain();
   } else {
     open_shadow(near);
     if (reads) move_bytes(near, End::of(near.device(), slice_), End::of_room(data_), slice_.size, Timing::finished);
   }
-  near.clear_for({&access, 1});
+  near.wait_for_host_access({&access, 1});
 }
 
 /// The gaps between a tensor's elements may hold writes, on either side, that have not been synchronised.
@@ -80,7 +81,7 @@ void Mapping::open_shadow(Stream& near) {
   method_ = Method::shadow;
   // Not at the price of waiting for other streams' blocks.
   if (slice_.size <= room_in(near.device(), Memory::pinned)) {
-    attempt([&] { pinned_shadow_ = allocate(near.device(), Memory::pinned, {.bytes = slice_.size}); });
+    ignore_errors([&] { pinned_shadow_ = allocate(near.device(), Memory::pinned, {.bytes = slice_.size}); });
   }
   if (!pinned_shadow_) pageable_shadow_ = Pages(slice_.size);
   data_ = pinned_shadow_ ? pinned_shadow_->host : pageable_shadow_.data();
@@ -90,7 +91,7 @@ void Mapping::close(Stream& near) {
   if (method_ == Method::in_place) return;
   if (method_ == Method::driver) {
     const Access access{slice_.allocation, writes()};
-    near.submit({&access, 1}, [this](Queue& queue, Size) { queue.unmap(slice_.place(), data_); });
+    near.submit({&access, 1}, [this](Queue& queue, Tick) { queue.unmap(slice_.place(), data_); });
   } else if (method_ == Method::home) {
     synchronise_home(near, Towards::device, Timing::queued);
   } else {
@@ -111,18 +112,18 @@ void Mapping::unmap() {
   const bool ends_writes_to_home = writes() && mapped_ && mapped_->home;
   if (!ends_writes_to_home && (method_ == Method::in_place || (method_ != Method::driver && !writes()))) return;
   try {
-    const Touch written = touch(true, false);
+    const MemoryAccess written = touch(true, false);
     observed(*stream_, {"unmap", Operation::Kind::other, Timing::queued, {&written, writes() ? 1U : 0U}},
-             [&] { within_reach(*stream_, End::of(device(), slice_), [this](Stream& near) { close(near); }); });
+             [&] { on_owning_device(*stream_, End::of(device(), slice_), [this](Stream& near) { close(near); }); });
   } catch (...) {
-    stream_->timeline().lose(current_failure());
+    stream_->timeline().failure.lose_queue(current_failure());
     throw;
   }
 }
 
 std::pair<std::unique_ptr<Mapping>, std::byte*> map_tensor(Stream& stream, const Tensor& tensor, MapMode mode) {
   const Layout& layout = tensor.layout;
-  const Held memory = tensor.memory_for(mode != MapMode::read);
+  const BufferRef memory = tensor.memory_for(mode != MapMode::read);
   const Range reach = layout.reach();
   const bool is_sub_byte = layout.dtype.is_sub_byte();
   if (is_sub_byte && layout.offset % 8 != 0 && reach.size() != 0) {

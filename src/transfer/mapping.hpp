@@ -1,8 +1,8 @@
 // Host access to any buffer, for a while.
 #pragma once
 
-#include "core/operation.hpp"
-#include "core/tensor.hpp"
+#include "device/operation.hpp"
+#include "tensor/tensor.hpp"
 #include "transfer/copy.hpp"
 
 namespace mfy {
@@ -29,7 +29,9 @@ class Mapping {
   };
 
   bool writes() const { return mode_ != MapMode::read; }
-  Touch touch(bool is_write, bool at_home) const { return {slice_, is_write, at_home, runs_ ? &runs_ : nullptr}; }
+  MemoryAccess touch(bool is_write, bool at_home) const {
+    return {slice_, is_write, at_home, runs_ ? &runs_ : nullptr};
+  }
   void open(Stream& near);
   void open_shadow(Stream& near);
   void close(Stream& near);

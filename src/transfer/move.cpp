@@ -1,6 +1,6 @@
 #include "transfer/move.hpp"
 
-#include "base/cpu_copy.hpp"
+#include "base/cpu/cpu_copy.hpp"
 #include "transfer/staged.hpp"
 
 namespace mfy {
@@ -23,7 +23,7 @@ void copy_directly(Stream& stream, const End& from, const End& to, Size bytes, T
 
 void submit(Stream& stream, const Copy& copy, Start when = Start::now) {
   stream.submit(
-      copy.accesses(), [&](Queue& queue, Size) { enqueue_copy(queue, copy.from, copy.to, copy.bytes); }, when);
+      copy.accesses(), [&](Queue& queue, Tick) { enqueue_copy(queue, copy.from, copy.to, copy.bytes); }, when);
 }
 
 /// Returns false, with nothing moved, if there is no slot.
@@ -86,7 +86,7 @@ Transfer move_in_segments(Stream& stream, const Copy& copy, CopyFacts facts) {
       total = {choice.route, choice.reason, total.bytes + facts.bytes};
     }
   } catch (...) {
-    if (must_wait) stream.timeline().outlast(stream.timeline().submitted());
+    if (must_wait) stream.timeline().wait_ignoring_errors(stream.timeline().submitted());
     throw;
   }
   if (must_wait) stream.timeline().drain();
@@ -101,8 +101,8 @@ Transfer relay(Stream& stream, const Copy& copy, Route forced) {
          " route cannot carry this copy: ", copy.from.allocation->device->description().name, " and ",
          copy.to.allocation->device->description().name, " do not reach each other's memory");
   }
-  const bool fetches = copy.from.is_beyond(stream.device());
-  within_reach(stream, fetches ? copy.from : copy.to, [&](Stream& other) {
+  const bool fetches = copy.from.needs_other_device(stream.device());
+  on_owning_device(stream, fetches ? copy.from : copy.to, [&](Stream& other) {
     if (fetches) {
       stage_in(stream, copy.to, copy.bytes, WithoutSlot::go_on, [&](std::byte* room, Size at, Size count) {
         move_bytes(other, copy.from + at, End::of_room(room), count, Timing::finished);
@@ -118,12 +118,12 @@ Transfer relay(Stream& stream, const Copy& copy, Route forced) {
 
 Transfer move_across_devices(Stream& stream, Copy copy, bool source_is_beyond, Route forced) {
   End& near = source_is_beyond ? copy.to : copy.from;
-  if (!near.host && !near.is_beyond(stream.device())) return relay(stream, copy, forced);
+  if (!near.host && !near.needs_other_device(stream.device())) return relay(stream, copy, forced);
   // The far end's device does it all, and to that device the near end is pageable memory if the CPU reaches it.
-  stream.clear_for(copy.accesses());
+  stream.wait_for_host_access(copy.accesses());
   if (near.host) near = End::of_room(near.host);
   Transfer moved;
-  within_reach(stream, source_is_beyond ? copy.from : copy.to, [&](Stream& other) {
+  on_owning_device(stream, source_is_beyond ? copy.from : copy.to, [&](Stream& other) {
     moved = move_bytes(other, copy.from, copy.to, copy.bytes, Timing::finished, forced);
   });
   return moved;
@@ -133,7 +133,8 @@ Transfer move_across_devices(Stream& stream, Copy copy, bool source_is_beyond, R
 
 Transfer move_bytes(Stream& stream, const End& from, const End& to, Size bytes, Timing timing, Route forced) {
   Device& device = stream.device();
-  if (const bool source_is_beyond = from.is_beyond(device); source_is_beyond || to.is_beyond(device)) {
+  if (const bool source_is_beyond = from.needs_other_device(device);
+      source_is_beyond || to.needs_other_device(device)) {
     return move_across_devices(stream, {from, to, bytes}, source_is_beyond, forced);
   }
   const Description& description = device.description();
@@ -151,7 +152,7 @@ Transfer move_bytes(Stream& stream, const End& from, const End& to, Size bytes, 
   } else {
     if (timing == Timing::queued) {
       // The CPU must touch a Buffer in mid-stream, so the caller waits until the stream is there.
-      stream.clear_for(Copy{from, to, bytes}.accesses());
+      stream.wait_for_host_access(Copy{from, to, bytes}.accesses());
       facts.timing = is_host(facts.from) ? Timing::source_read : Timing::finished;
       facts.stream_busy = false;
     }

@@ -15,10 +15,10 @@ template <class Work, class MakeWork>
 void run_on_cpu(Stream& stream, Accesses accesses, Size bytes, Timing timing, Work&& work, MakeWork&& make_work) {
   const Description& device = stream.device().description();
   if (timing == Timing::queued && device.runs_host_work &&
-      !(runs_inline(device, bytes) && stream.is_clear_for(accesses))) {
+      !(runs_inline(device, bytes) && stream.try_host_access(accesses))) {
     return stream.submit_host_work(accesses, make_work());
   }
-  stream.clear_for(accesses);
+  stream.wait_for_host_access(accesses);
   work();
 }
 

@@ -1,7 +1,7 @@
 // A strided or batched copy as the checker, the trace and the log are told of it: with its exact bytes.
 #pragma once
 
-#include "core/observers.hpp"
+#include "device/observed.hpp"
 #include "transfer/operand.hpp"
 
 namespace mfy {
@@ -19,10 +19,10 @@ Transfer observed(Stream& stream, const Operand& from, const Operand& to, const 
   }
   const std::array<ListRuns, 2> runs{[&](Size most) { return runs_of(shape, source, most); },
                                      [&](Size most) { return runs_of(shape, destination, most); }};
-  std::array<Touch, 2> touches;
+  std::array<MemoryAccess, 2> touches;
   for (const Role role : {source, destination}) {
     const Operand& side = role == source ? from : to;
-    const Slice slice = side.slice.allocation ? side.slice : Touch::of(side.range, false).slice;
+    const Slice slice = side.slice.allocation ? side.slice : MemoryAccess::of(side.range, false).slice;
     touches[role] = {slice, role == destination, role == home, &runs[role]};
   }
   constexpr auto names = std::is_same_v<Shape, Strides>

@@ -18,7 +18,7 @@ Room::Room(Timeline& timeline, Staging::Lease lease, Size bytes)
 
 Room::~Room() {
   if (!pages_) return;
-  timeline_.outlast(tick_);
+  timeline_.wait_ignoring_errors(tick_);
   // A stream that has failed may still touch them.
   if (!timeline_.reached(tick_)) static_cast<void>(pages_.release());  // NOLINT(bugprone-unused-return-value)
 }

@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "core/stream.hpp"
+#include "device/stream.hpp"
 
 namespace mfy {
 
@@ -19,9 +19,9 @@ class Room {
   bool is_slot() const { return static_cast<bool>(lease_); }
   std::byte* data() const { return is_slot() ? lease_.data() : pages_->data(); }
   Size size() const { return size_; }
-  Size tick() const { return tick_; }
+  Tick tick() const { return tick_; }
   /// Operation `tick` of the stream uses this room.
-  void used_by(Size tick) {
+  void used_by(Tick tick) {
     tick_ = tick;
     lease_.used_by(tick);
   }
@@ -31,7 +31,7 @@ class Room {
   Staging::Lease lease_;
   std::unique_ptr<Pages> pages_;
   Size size_;
-  Size tick_ = 0;
+  Tick tick_ = Tick::none;
 };
 
 class Ring {

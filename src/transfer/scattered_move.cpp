@@ -1,6 +1,6 @@
 #include "transfer/scattered_move.hpp"
 
-#include "base/cpu_scatter.hpp"
+#include "base/cpu/cpu_scatter.hpp"
 #include "transfer/move.hpp"
 
 namespace mfy {
@@ -18,13 +18,13 @@ std::optional<Piece> as_one_piece(const Pieces& pieces) {
 template <class Shape>
 Transfer move_across_devices(Stream& stream, Spans ends, const Shape& shape, Role far, Route forced) {
   End& near = ends[other_than(far)].end;
-  stream.clear_for(accesses_of(ends));
+  stream.wait_for_host_access(accesses_of(ends));
   Transfer moved;
-  if (near.host || near.is_beyond(stream.device())) {
+  if (near.host || near.needs_other_device(stream.device())) {
     // The far end's device does it all, and to that device the near end is pageable memory if the CPU reaches it.
     if (near.host) near = End::of_room(near.host);
-    within_reach(stream, ends[far].end,
-                 [&](Stream& other) { moved = move_scattered(other, ends, shape, Timing::finished, forced); });
+    on_owning_device(stream, ends[far].end,
+                     [&](Stream& other) { moved = move_scattered(other, ends, shape, Timing::finished, forced); });
     return moved;
   }
   if (forced != Route::none && forced != Route::packed) {
@@ -32,7 +32,7 @@ Transfer move_across_devices(Stream& stream, Spans ends, const Shape& shape, Rol
   }
   const Pages pages(largest_step);
   const Span between{End::of_room(pages.data()), largest_step};
-  within_reach(stream, ends[far].end, [&](Stream& other) {
+  on_owning_device(stream, ends[far].end, [&](Stream& other) {
     for_each_relay(shape, [&](const Shape& into, const Shape& out_of) {
       move_scattered(far == source ? other : stream, {ends[source], between}, into, Timing::finished, Route::none);
       move_scattered(far == source ? stream : other, {between, ends[destination]}, out_of, Timing::source_read,
@@ -51,7 +51,7 @@ bool is_in_one_registration(Device& device, const Span& side) {
 
 /// Waits until the CPU, or a driver that reads during its call, may touch the host end.
 void clear_host_end(Stream& stream, const Spans& ends, Timing timing) {
-  if (timing == Timing::queued) return stream.clear_for(accesses_of(ends));
+  if (timing == Timing::queued) return stream.wait_for_host_access(accesses_of(ends));
   if (host_role(ends) == source) stream.timeline().wait_for_writes_to(ends[source].host_range());
 }
 
@@ -70,7 +70,7 @@ void move_by_driver(Stream& stream, const Spans& ends, const Shape& shape, Timin
     rest.begin = segment.range.end;
   }
   clear_host_end(stream, ends, timing);
-  stream.timeline().outlasting_on_failure([&] { hand_to_driver(stream, ends, shape); });
+  stream.timeline().waiting_on_failure([&] { hand_to_driver(stream, ends, shape); });
   stream.timeline().drain();
 }
 
@@ -95,11 +95,11 @@ Transfer move_any(Stream& stream, const Spans& ends, const Shape& shape, Timing 
   }
   Device& device = stream.device();
   for (const Role role : {source, destination}) {
-    if (ends[role].end.is_beyond(device)) return move_across_devices(stream, ends, shape, role, forced);
+    if (ends[role].end.needs_other_device(device)) return move_across_devices(stream, ends, shape, role, forced);
   }
 
   const DriverLoad load = load_of(shape);
-  const bool is_busy = !stream.is_clear_for(accesses_of(ends));
+  const bool is_busy = !stream.try_host_access(accesses_of(ends));
   ScatteredFacts facts{{from.side(), to.side(), load.bytes, timing, is_busy, forced}, load};
   if (const Role host = host_role(ends); ends[host].end.pinned) {
     if constexpr (std::is_same_v<Shape, Strides>)
@@ -129,7 +129,7 @@ Transfer move_whole(Stream& stream, const Spans& ends, const Shape& shape, Timin
     return side.end.allocation && side.end.allocation->memory == Memory::borrowed;
   };
   const auto move = [&] { return move_any(stream, ends, shape, timing, forced); };
-  return std::ranges::any_of(ends, is_borrowed) ? stream.timeline().outlasting_on_failure(move) : move();
+  return std::ranges::any_of(ends, is_borrowed) ? stream.timeline().waiting_on_failure(move) : move();
 }
 
 }  // namespace

@@ -1,7 +1,7 @@
 // The steps of a batched copy.
 #include <cstring>
 
-#include "base/cpu_scatter.hpp"
+#include "base/cpu/cpu_scatter.hpp"
 #include "transfer/ring.hpp"
 #include "transfer/scattered_steps.hpp"
 
@@ -60,7 +60,7 @@ bool is_contiguous(const Pieces& pieces, Role role) {
 
 /// Queues a plain copy that has the room at one end.
 void submit_with(Stream& stream, Room& room, const End& from, const End& to, Size bytes) {
-  stream.submit(std::array{from.read(), to.write(bytes)}, [&](Queue& queue, Size tick) {
+  stream.submit(std::array{from.read(), to.write(bytes)}, [&](Queue& queue, Tick tick) {
     room.used_by(tick);
     enqueue_copy(queue, from, to, bytes);
   });
@@ -94,7 +94,7 @@ DriverLoad load_of(const Pieces& pieces) {
 
 void hand_to_driver(Stream& stream, const Spans& ends, const Pieces& pieces) {
   const End& host = ends[host_role(ends)].end;
-  stream.submit(accesses_of(ends), [&](Queue& queue, Size) {
+  stream.submit(accesses_of(ends), [&](Queue& queue, Tick) {
     queue.copy_pieces(driver_end(ends[source]), driver_end(ends[destination]), pieces,
                       host.place.storage || (host.pinned && !host.has_seams));
   });

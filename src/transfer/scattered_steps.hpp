@@ -4,7 +4,7 @@
 #include <functional>
 
 #include "transfer/device_kernels.hpp"
-#include "transfer/scattered_choice.hpp"
+#include "transfer/plan/scattered_choice.hpp"
 
 namespace mfy {
 

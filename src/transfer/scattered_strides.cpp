@@ -1,5 +1,5 @@
 // The steps of a strided copy.
-#include "base/cpu_scatter.hpp"
+#include "base/cpu/cpu_scatter.hpp"
 #include "transfer/ring.hpp"
 #include "transfer/scattered_steps.hpp"
 
@@ -15,10 +15,10 @@ void enqueue_boxes(Queue& queue, const Spans& ends, const Boxes& boxes) {
 }
 
 /// Returns the operation's tick.
-Size submit_boxes(Stream& stream, const Spans& ends, const Strides& strides) {
+Tick submit_boxes(Stream& stream, const Spans& ends, const Strides& strides) {
   const Boxes boxes = boxes_of(strides);
-  Size submitted = 0;
-  stream.submit(accesses_of(ends), [&](Queue& queue, Size tick) {
+  Tick submitted{};
+  stream.submit(accesses_of(ends), [&](Queue& queue, Tick tick) {
     submitted = tick;
     enqueue_boxes(queue, ends, boxes);
   });
@@ -32,7 +32,7 @@ Spans with_end(Spans ends, Role role, const Span& end) {
 
 /// Queues one part between host memory and the device's end. The driver moves it as it lies on the host, to or from
 /// the workspace, and a kernel does the rest. `part` is in the host's order. Returns the tick that touches the host.
-Size submit_through(Stream& stream, const Spans& ends, const Strides& part, const Span& workspace) {
+Tick submit_through(Stream& stream, const Spans& ends, const Strides& part, const Span& workspace) {
   const Role host = host_role(ends);
   const Role device = other_than(host);
   const auto rearrange = [&] {
@@ -40,7 +40,7 @@ Size submit_through(Stream& stream, const Spans& ends, const Strides& part, cons
     launch_strided(stream, on_device[source], on_device[destination], part.with_dense(host));
   };
   if (host == destination) rearrange();
-  const Size tick = submit_boxes(stream, with_end(ends, device, workspace), part.with_dense(device));
+  const Tick tick = submit_boxes(stream, with_end(ends, device, workspace), part.with_dense(device));
   if (host == source) rearrange();
   return tick;
 }

@@ -22,7 +22,7 @@ bool stage_in(Stream& stream, const End& to, Size bytes, WithoutSlot fallback, P
     if (at == 0 && !room.is_slot() && fallback == WithoutSlot::give_up) return false;
     produce(room.data(), at, room.size());
     const Access access = (to + at).write(room.size());
-    stream.submit({&access, 1}, [&](Queue& queue, Size tick) {
+    stream.submit({&access, 1}, [&](Queue& queue, Tick tick) {
       room.used_by(tick);
       enqueue_copy(queue, End::of_room(room.data()), to + at, room.size());
     });
@@ -41,7 +41,7 @@ bool stage_out(Stream& stream, const End& from, Size bytes, WithoutSlot fallback
     Room room = ring.take(std::min(step, bytes - at));
     if (at == 0 && !room.is_slot() && fallback == WithoutSlot::give_up) return false;
     const Size count = room.size();
-    stream.submit({&access, 1}, [&](Queue& queue, Size tick) {
+    stream.submit({&access, 1}, [&](Queue& queue, Tick tick) {
       room.used_by(tick);
       enqueue_copy(queue, from + at, End::of_room(room.data()), count);
     });

@@ -1,9 +1,9 @@
 #include "transfer/strided_copy.hpp"
 
 #include "transfer/copy.hpp"
+#include "transfer/import_sync.hpp"
 #include "transfer/observed_scatter.hpp"
-#include "transfer/overlap.hpp"
-#include "transfer/own_home.hpp"
+#include "transfer/plan/overlap.hpp"
 #include "transfer/scattered_move.hpp"
 
 namespace mfy {

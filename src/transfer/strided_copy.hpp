@@ -1,7 +1,7 @@
 // Copies between two layouts: every check, then the move. Each is counted in its stream's statistics.
 #pragma once
 
-#include "core/layout.hpp"
+#include "tensor/layout.hpp"
 #include "transfer/operand.hpp"
 
 namespace mfy {

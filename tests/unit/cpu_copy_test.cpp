@@ -1,11 +1,11 @@
-#include "base/cpu_copy.hpp"
+#include "base/cpu/cpu_copy.hpp"
 
 #include <thread>
 
-#include "base/copy_loops.hpp"
-#include "base/workers.hpp"
-#include "core/host_writes.hpp"
+#include "base/cpu/copy_loops.hpp"
+#include "base/cpu/thread_pool.hpp"
 #include "support/bytes.hpp"
+#include "sync/host_writes.hpp"
 
 namespace {
 
@@ -74,8 +74,9 @@ TEST(Workers, TheLimitAndTheAffinityMaskBoundTheThreads) {
 }
 
 TEST(HostWrites, NoWriteIsForgottenWhenThereAreMoreThanSlots) {
+  using mfy::Tick;
   mfy::HostWrites writes;
-  for (mfy::Size tick = 1; tick <= 40; ++tick) writes.add({tick * 100, tick * 100 + 10}, tick, 0);
-  for (mfy::Size tick = 1; tick <= 40; ++tick) EXPECT_GE(writes.last_write_to({tick * 100 + 9, tick * 100 + 50}), tick);
-  EXPECT_EQ(writes.last_write_to({5000, 6000}), 0U);
+  for (mfy::Size i = 1; i <= 40; ++i) writes.add({i * 100, i * 100 + 10}, Tick{i}, Tick::none);
+  for (mfy::Size i = 1; i <= 40; ++i) EXPECT_GE(writes.last_write_to({i * 100 + 9, i * 100 + 50}), Tick{i});
+  EXPECT_EQ(writes.last_write_to({5000, 6000}), Tick::none);
 }

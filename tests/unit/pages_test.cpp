@@ -1,4 +1,4 @@
-#include "base/pages.hpp"
+#include "base/os/pages.hpp"
 
 #include <gtest/gtest.h>
 #include <linux/mempolicy.h>

@@ -5,8 +5,8 @@
 #include <map>
 #include <random>
 
-#include "base/address_space.hpp"
-#include "base/pages.hpp"
+#include "base/os/address_space.hpp"
+#include "base/os/pages.hpp"
 #include "base/range_index.hpp"
 #include "support/bytes.hpp"
 

@@ -1,4 +1,4 @@
-#include "transfer/route_choice.hpp"
+#include "transfer/plan/route_choice.hpp"
 
 #include "backend/opencl/opencl_traits.hpp"
 #include "base/failure.hpp"

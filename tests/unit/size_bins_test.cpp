@@ -1,4 +1,4 @@
-#include "core/size_bins.hpp"
+#include "memory/size_bins.hpp"
 
 #include <gtest/gtest.h>
 

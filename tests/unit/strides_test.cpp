@@ -2,11 +2,11 @@
 #include <random>
 #include <set>
 
-#include "base/cpu_copy.hpp"
-#include "base/cpu_scatter.hpp"
+#include "base/cpu/cpu_copy.hpp"
+#include "base/cpu/cpu_scatter.hpp"
 #include "support/bytes.hpp"
-#include "transfer/overlap.hpp"
-#include "transfer/scattered_choice.hpp"
+#include "transfer/plan/overlap.hpp"
+#include "transfer/plan/scattered_choice.hpp"
 
 namespace {
 

@@ -8,33 +8,25 @@ from collections.abc import Iterator
 
 from . import _native
 from ._arguments import c_text
+from ._backends import BACKENDS
 from ._errors import DriverError, Error, MisuseError
 from ._queue import Queue
 from ._records import device_info
-
-BACKENDS = ("host", "sim", "opencl", "cuda")  # numbered from 1 in the C API
-OPENCL = 3
-CUDA = 4
-LEGACY_STREAM = 1  # CU_STREAM_LEGACY, which DLPack numbers the same
 
 
 class Context:
     """`queue` is the device's implicit one."""
 
-    __slots__ = ("__weakref__", "_lender", "handle", "info", "known_queues", "queue")
+    __slots__ = ("__weakref__", "_lender", "backend", "handle", "info", "known_queues", "queue")
 
     def __init__(self, handle: _native.Device) -> None:
         self.handle = handle
         self.info = device_info(_native.device_info(handle))
+        self.backend = BACKENDS[self.info.backend]
         self.queue = Queue(_native.create_stream(handle), implicit=True)
         self.known_queues: weakref.WeakValueDictionary[int, Queue] = weakref.WeakValueDictionary()
         """The streams that were adopted or handed out, by the driver's handle."""
         self._lender: Queue | None = None
-
-    @property
-    def native_backend(self) -> int:
-        """For a call that hands out a driver's handle. On a device that has none, the library then says so."""
-        return OPENCL if self.info.backend == "opencl" else CUDA
 
     def new_queue(self) -> Queue:
         return Queue(_native.create_stream(self.handle))
@@ -60,15 +52,16 @@ class Context:
             with contextlib.suppress(Error):
                 self.queue = Queue(_native.create_stream(self.handle), implicit=True)
 
-    def adopt_cuda_stream(self, number: int) -> Queue:
+    def adopt_native(self, number: int) -> Queue:
         """For a stream that outlives the result."""
-        return Queue(_native.adopt_stream(self.handle, CUDA, number, ()))
+        return Queue(_native.adopt_stream(self.handle, self.backend.number, number, ()))
 
     @property
     def lender(self) -> Queue:
         """The stream that another library is taken to work on if it names none: on CUDA, the default stream."""
         if self._lender is None:
-            self._lender = self.adopt_cuda_stream(LEGACY_STREAM) if self.info.backend == "cuda" else self.new_queue()
+            default = self.backend.default_stream
+            self._lender = self.new_queue() if default is None else self.adopt_native(default)
         return self._lender
 
     def native_queue(self, queue: Queue, backend: int) -> int:

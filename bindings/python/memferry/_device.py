@@ -9,7 +9,8 @@ from numpy.typing import DTypeLike
 from . import _arguments, _arrays, _copy, _dlpack, _foreign_streams, _imports, _native, _records
 from ._arguments import Memory, Order, Shape, choice, instance
 from ._arrays import Array, required_array
-from ._context import BACKENDS, Context, open_context
+from ._backends import BACKENDS
+from ._context import Context, open_context
 from ._elements import PLAIN, Element, in_place_element_of
 from ._errors import ClosedError, DLPackError, Error
 from ._kernel import Kernel
@@ -274,7 +275,8 @@ def devices() -> list[DeviceInfo]:
 
 def why_absent(backend: Literal["host", "sim", "opencl", "cuda"]) -> str | None:
     """Why a back end has no devices, and what to install; None if it has some."""
-    number = 1 + choice("the back end", backend, BACKENDS)
+    choice("the back end", backend, list(BACKENDS))
+    number = BACKENDS[backend].number
     try:
         _native.check_backend(number)
     except Error as error:

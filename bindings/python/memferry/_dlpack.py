@@ -6,7 +6,8 @@ from typing import Any, TypeVar
 
 from . import _native, _queue
 from ._arguments import integer, kind_of
-from ._context import CUDA, LEGACY_STREAM, Context, open_context
+from ._backends import CUDA, LEGACY_STREAM
+from ._context import Context, open_context
 from ._elements import element_for
 from ._errors import DLPackError, InvalidArgumentError, UnsupportedError, WrongTypeError
 from ._queue import Queue
@@ -43,7 +44,7 @@ def home_of(given: object, wanted: Context | None) -> Context:
         return wanted or open_context("host")
     if kind in _CUDA_TYPES:
         is_managed = kind == _CUDA_MANAGED
-        return wanted if is_managed and wanted and wanted.info.backend == "cuda" else open_context(f"cuda:{number}")
+        return wanted if is_managed and wanted and wanted.backend.has_cuda_memory else open_context(f"cuda:{number}")
     if wanted is None:
         raise DLPackError(f"name the device that this memory, of DLPack's device type {kind}, belongs to")
     return wanted
@@ -105,7 +106,7 @@ def lend(view: View, stream: int | None) -> Queue:
     if stream is None:
         view._settle(writes)
     elif stream != _NO_SYNCHRONISATION and (earlier := _queue.unfinished(view._pending, writes)):
-        consumer = lender if lender is known or stream == LEGACY_STREAM else context.adopt_cuda_stream(stream)
+        consumer = lender if lender is known or stream == LEGACY_STREAM else context.adopt_native(stream)
         for queue in earlier:
             if queue is not consumer:
                 _native.wait(consumer.handle, _native.record(queue.handle, False))

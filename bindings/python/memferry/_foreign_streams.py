@@ -6,7 +6,7 @@ import sys
 from typing import Any
 
 from ._arguments import kind_of
-from ._context import CUDA, OPENCL
+from ._backends import CUDA, OPENCL
 from ._errors import WrongTypeError
 
 

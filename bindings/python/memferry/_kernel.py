@@ -69,7 +69,7 @@ class Kernel:
         return f"<Kernel {self.name}>"
 
     def _form_for(self, context: Context) -> _native.Kernel | Callable[..., object]:
-        if self._host is not None and context.info.backend in ("host", "sim"):
+        if self._host is not None and context.backend.runs_host_kernels:
             return self._host
         if self._handle is None:
             raise UnsupportedError(f"kernel {self.name!r} has only a host form, which {context.info.name} cannot run")

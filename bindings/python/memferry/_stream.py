@@ -11,7 +11,8 @@ from numpy.typing import ArrayLike, DTypeLike
 from . import _arguments, _batch, _copy, _foreign_streams, _imports, _kernel, _mapping, _native
 from ._arguments import Memory, Order, Route, Shape, instance
 from ._arrays import Array, required_array
-from ._context import CUDA, Context
+from ._backends import CUDA
+from ._context import Context
 from ._event import Event
 from ._queue import Queue
 from ._records import Transfer
@@ -180,7 +181,7 @@ class Stream:
 
     def record(self, timed: bool = False) -> Event:
         """An event that is ready once the work queued so far is done. `timed` is for `Event.elapsed_since`."""
-        return Event(self._queue, bool(timed), self._context.native_backend)
+        return Event(self._queue, bool(timed), self._context.backend.native_number)
 
     def wait(self, event: object) -> None:
         """Holds the stream's later work until an `Event` of any device, or an event of PyTorch, CuPy or PyOpenCL."""
@@ -199,7 +200,7 @@ class Stream:
 
     def native(self) -> int:
         """The `CUstream` or `cl_command_queue`, valid while this stream is. What you queue there keeps its order."""
-        return self._context.native_queue(self._queue, self._context.native_backend)
+        return self._context.native_queue(self._queue, self._context.backend.native_number)
 
     def __cuda_stream__(self) -> tuple[int, int]:
         """The protocol by which CUDA libraries take each other's streams."""

@@ -145,7 +145,7 @@ class Tensor(View):
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
         """Only a tensor in a CUDA device's memory has this. The consumer's work follows ours on the default stream."""
-        if self._context.info.backend != "cuda" or self._is_host_memory or self._element.packed:
+        if not self._context.backend.has_cuda_memory or self._is_host_memory or self._element.packed:
             raise AttributeError(f"{self!r} is not CUDA memory that __cuda_array_interface__ can describe")
         # The consumer holds this object and nothing else, so neither `close` nor `Stream.bind` may free the memory.
         view = self._as_it_is()

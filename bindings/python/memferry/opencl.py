@@ -10,7 +10,8 @@ import pyopencl.array as cl_array
 
 from . import _native
 from ._arguments import instance
-from ._context import OPENCL, context_of
+from ._backends import OPENCL
+from ._context import context_of
 from ._device import Device
 from ._elements import in_place_element_of
 from ._errors import InvalidArgumentError, UnsupportedError

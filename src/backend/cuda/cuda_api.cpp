@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/shared_library.hpp"
+#include "base/os/shared_library.hpp"
 
 namespace mfy::cuda {
 namespace {

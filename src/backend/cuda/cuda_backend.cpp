@@ -6,7 +6,7 @@
 #include "backend/cuda/cuda_memory.hpp"
 #include "backend/cuda/cuda_program.hpp"
 #include "backend/cuda/cuda_queue.hpp"
-#include "base/process.hpp"
+#include "base/os/process.hpp"
 #include "base/settings.hpp"
 
 namespace mfy::cuda {
@@ -51,6 +51,7 @@ Description describe(Size ordinal) {
   gpu.import_method = ImportMethod::pinned;
   gpu.pin_domain = PinDomain::cuda;
   gpu.kernel_form = KernelForm::cuda;
+  gpu.dlpack = {DlpackTypes::Type::cuda, DlpackTypes::Type::cuda_host, DlpackTypes::Type::cuda_managed};
   gpu.has_addresses = gpu.knows_pointers = gpu.runs_host_work = true;
   gpu.max_fill_pattern = 4;
   // Pageable memory is staged at any size. The driver does not promise to have read it when an upload returns, so that
@@ -128,4 +129,6 @@ class CudaDriver final : public Driver {
 }  // namespace
 }  // namespace mfy::cuda
 
-mfy::Driver& mfy::cuda_driver() { return per_process<cuda::CudaDriver>(); }
+namespace mfy {
+Driver& cuda_driver() { return per_process<cuda::CudaDriver>(); }
+}  // namespace mfy

@@ -5,8 +5,9 @@
 #include <map>
 #include <mutex>
 
-#include "base/address_space.hpp"
-#include "base/process.hpp"
+#include "base/cpu/cpu_copy.hpp"
+#include "base/os/address_space.hpp"
+#include "base/os/process.hpp"
 
 namespace mfy::cuda {
 namespace {
@@ -161,7 +162,7 @@ std::unique_ptr<Storage> allocate_pinned(const std::shared_ptr<Context>& context
   storage->size = bytes;
   // cuMemHostAlloc faults its pages in one by one. Registering resident huge pages is several times as fast.
   storage->pages = Pages(bytes, alignment, numa_node);
-  storage->pages.touch();
+  touch_pages(storage->pages.range());
   storage->registered = register_host(*context, storage->pages.range(), false).outcome == LockResult::Outcome::locked;
   storage->host = storage->pages.data();
   const Current current(*context);

@@ -11,19 +11,19 @@
 namespace mfy::cuda {
 namespace {
 
-class EventMarker final : public Marker {
+class EventFence final : public Fence {
  public:
   /// Needs a Current.
-  EventMarker(std::shared_ptr<Context> context, bool timed) : context_(std::move(context)), timed_(timed) {
+  EventFence(std::shared_ptr<Context> context, bool timed) : context_(std::move(context)), timed_(timed) {
     if (timed) {
       check(cu.EventCreate(&event_, CU_EVENT_DEFAULT), "cuEventCreate");
     } else {
       event_ = context_->take_event();
     }
   }
-  EventMarker(const EventMarker&) = delete;
-  EventMarker& operator=(const EventMarker&) = delete;
-  ~EventMarker() override {
+  EventFence(const EventFence&) = delete;
+  EventFence& operator=(const EventFence&) = delete;
+  ~EventFence() override {
     if (timed_) {
       const Current current(*context_);
       cu.EventDestroy(event_);
@@ -45,10 +45,10 @@ class EventMarker final : public Marker {
     check(cu.EventSynchronize(event_), "cuEventSynchronize");
   }
 
-  std::chrono::nanoseconds since(const Marker& start) const override {
+  std::chrono::nanoseconds since(const Fence& start) const override {
     const Current current(*context_);
     float milliseconds = 0;
-    check(cu.EventElapsedTime(&milliseconds, static_cast<const EventMarker&>(start).event_, event_),
+    check(cu.EventElapsedTime(&milliseconds, static_cast<const EventFence&>(start).event_, event_),
           "cuEventElapsedTime");
     return std::chrono::round<std::chrono::nanoseconds>(std::chrono::duration<double, std::milli>(milliseconds));
   }
@@ -158,7 +158,7 @@ class StreamQueue final : public Queue {
     // Not cuLaunchHostFunc: after a fault that skips its function, which would leak the work.
     const auto run = [](CUstream, CUresult status, void* given) {
       const std::unique_ptr<HostWork> taken(static_cast<HostWork*>(given));
-      if (status == CUDA_SUCCESS) attempt(*taken);
+      if (status == CUDA_SUCCESS) ignore_errors(*taken);
     };
     check(cu.StreamAddCallback(stream_, run, kept.get(), 0), "cuStreamAddCallback");
     static_cast<void>(kept.release());  // NOLINT(bugprone-unused-return-value): the callback has it now
@@ -169,15 +169,15 @@ class StreamQueue final : public Queue {
     launch_kernel(stream_, program, grid, arguments);
   }
 
-  std::shared_ptr<Marker> mark(bool timed) override {
+  std::shared_ptr<Fence> record_fence(bool timed) override {
     const Entered entered(*this);
-    auto marker = std::make_shared<EventMarker>(context_, timed);
-    check(cu.EventRecord(marker->get(), stream_), "cuEventRecord");
-    return marker;
+    auto fence = std::make_shared<EventFence>(context_, timed);
+    check(cu.EventRecord(fence->get(), stream_), "cuEventRecord");
+    return fence;
   }
 
-  bool wait(const std::shared_ptr<Marker>& marker) override {
-    const auto* ours = dynamic_cast<const EventMarker*>(marker.get());
+  bool wait(const std::shared_ptr<Fence>& fence) override {
+    const auto* ours = dynamic_cast<const EventFence*>(fence.get());
     if (ours) wait_for(ours->get());
     return ours != nullptr;
   }

@@ -1,6 +1,6 @@
 #include "backend/host/command_list.hpp"
 
-#include "base/trace.hpp"
+#include "base/os/trace_file.hpp"
 
 namespace mfy {
 

@@ -12,8 +12,8 @@ namespace mfy {
 class CommandList {
  public:
   struct Command {
-    HostWork work;                  // may be empty
-    std::shared_ptr<Marker> after;  // may be null
+    HostWork work;                 // may be empty
+    std::shared_ptr<Fence> after;  // may be null
   };
 
   /// Throws the list's failure, if it has one.
@@ -35,7 +35,7 @@ class CommandList {
   /// Returns false if the next command is not free to run and `may_wait` is false.
   bool run_next(std::unique_lock<std::mutex>& lock, bool may_wait);
 
-  bool skipping_ = false;     // for the thread that runs a command; markers are still waited for and reached
+  bool skipping_ = false;     // for the thread that runs a command; fences are still waited for and reached
   mutable std::mutex mutex_;  // guards all below; released while a command runs or waits
   std::condition_variable changed_;
   std::deque<Command> commands_;

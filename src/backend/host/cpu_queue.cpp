@@ -2,8 +2,8 @@
 
 #include <atomic>
 
-#include "base/cpu_copy.hpp"
-#include "base/cpu_scatter.hpp"
+#include "base/cpu/cpu_copy.hpp"
+#include "base/cpu/cpu_scatter.hpp"
 
 namespace mfy {
 namespace {
@@ -14,9 +14,9 @@ std::byte* bytes_at(Place place) { return pointer_at(place.storage->address + pl
 
 std::byte* bytes_at(CopyEnd end) { return end.place.storage ? bytes_at(end.place) : end.host; }
 
-class CpuMarker final : public Marker {
+class CpuFence final : public Fence {
  public:
-  CpuMarker(std::shared_ptr<CommandList> commands, unsigned polls_to_run, std::shared_ptr<Clock::time_point> time)
+  CpuFence(std::shared_ptr<CommandList> commands, unsigned polls_to_run, std::shared_ptr<Clock::time_point> time)
       : commands_(std::move(commands)),
         position_(commands_->pushed()),
         polls_to_run_(polls_to_run),
@@ -28,8 +28,8 @@ class CpuMarker final : public Marker {
     return runs ? commands_->advance_to(position_) : commands_->reached(position_);
   }
   void wait() override { commands_->run_to(position_); }
-  std::chrono::nanoseconds since(const Marker& start) const override {
-    return *time_ - *static_cast<const CpuMarker&>(start).time_;
+  std::chrono::nanoseconds since(const Fence& start) const override {
+    return *time_ - *static_cast<const CpuFence&>(start).time_;
   }
 
  private:
@@ -66,14 +66,14 @@ void CpuQueue::fill(Place to, Size bytes, std::span<const std::byte> pattern) {
 
 void CpuQueue::call(HostWork work) { push({std::move(work), nullptr}); }
 
-std::shared_ptr<Marker> CpuQueue::mark(bool timed) {
+std::shared_ptr<Fence> CpuQueue::record_fence(bool timed) {
   auto time = timed ? std::make_shared<Clock::time_point>() : nullptr;
   if (timed) call([time] { *time = Clock::now(); });
-  return std::make_shared<CpuMarker>(commands_, polls_to_run_, std::move(time));
+  return std::make_shared<CpuFence>(commands_, polls_to_run_, std::move(time));
 }
 
-bool CpuQueue::wait(const std::shared_ptr<Marker>& marker) {
-  push({nullptr, marker});
+bool CpuQueue::wait(const std::shared_ptr<Fence>& fence) {
+  push({nullptr, fence});
   return true;
 }
 

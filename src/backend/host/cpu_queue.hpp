@@ -15,12 +15,12 @@ class CpuQueue : public Queue {
   void copy_pieces(CopyEnd from, CopyEnd to, const Pieces& pieces, bool is_locked) override;
   void fill(Place to, Size bytes, std::span<const std::byte> pattern) override;
   void call(HostWork work) override;
-  std::shared_ptr<Marker> mark(bool timed) override;
-  bool wait(const std::shared_ptr<Marker>& marker) override;
+  std::shared_ptr<Fence> record_fence(bool timed) override;
+  bool wait(const std::shared_ptr<Fence>& fence) override;
   void finish() override;
 
  protected:
-  /// A marker runs the work before it from its `polls_to_run`-th poll on; never, if that is zero.
+  /// A fence runs the work before it from its `polls_to_run`-th poll on; never, if that is zero.
   explicit CpuQueue(unsigned polls_to_run) : polls_to_run_(polls_to_run) {}
   virtual void push(CommandList::Command command) = 0;
 

@@ -4,7 +4,7 @@
 #include <fstream>
 
 #include "backend/host/cpu_queue.hpp"
-#include "base/process.hpp"
+#include "base/os/process.hpp"
 
 namespace mfy {
 namespace {

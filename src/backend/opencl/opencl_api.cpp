@@ -2,8 +2,8 @@
 
 #include <mutex>
 
-#include "base/process.hpp"
-#include "base/shared_library.hpp"
+#include "base/os/process.hpp"
+#include "base/os/shared_library.hpp"
 
 namespace mfy::opencl {
 

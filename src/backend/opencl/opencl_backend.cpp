@@ -6,7 +6,7 @@
 #include "backend/opencl/opencl_program.hpp"
 #include "backend/opencl/opencl_queue.hpp"
 #include "backend/opencl/opencl_traits.hpp"
-#include "base/process.hpp"
+#include "base/os/process.hpp"
 
 namespace mfy::opencl {
 namespace {
@@ -199,4 +199,6 @@ class OpenclDriver final : public Driver {
 }  // namespace
 }  // namespace mfy::opencl
 
-mfy::Driver& mfy::opencl_driver() { return per_process<opencl::OpenclDriver>(); }
+namespace mfy {
+Driver& opencl_driver() { return per_process<opencl::OpenclDriver>(); }
+}  // namespace mfy

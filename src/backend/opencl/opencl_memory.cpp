@@ -61,7 +61,7 @@ struct MappedStorage final : BufferStorage {
 /// Keeps its promise at its end, since breaking one allocates, and aborts if that fails.
 struct LastWord {
   ~LastWord() {
-    attempt([this] { promise.set_value(); });
+    ignore_errors([this] { promise.set_value(); });
   }
   std::promise<void> promise;
 };

@@ -10,9 +10,9 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-class EventMarker final : public Marker {
+class EventFence final : public Fence {
  public:
-  EventMarker(std::shared_ptr<Context> context, Owned<cl_event> event, bool timed)
+  EventFence(std::shared_ptr<Context> context, Owned<cl_event> event, bool timed)
       : context_(std::move(context)), event_(std::move(event)) {
     if (timed) note_time_of_completion();
   }
@@ -32,8 +32,8 @@ class EventMarker final : public Marker {
     check(status, "clWaitForEvents");
   }
 
-  std::chrono::nanoseconds since(const Marker& start) const override {
-    const auto& earlier = static_cast<const EventMarker&>(start);
+  std::chrono::nanoseconds since(const Fence& start) const override {
+    const auto& earlier = static_cast<const EventFence&>(start);
     const cl_ulong from = earlier.device_time();
     const cl_ulong to = device_time();
     if (from != 0 && to != 0 && from != to) return std::chrono::nanoseconds(static_cast<std::int64_t>(to - from));
@@ -158,7 +158,7 @@ class CommandQueue final : public Queue {
   void call(HostWork work) override {
     auto kept = std::make_unique<HostWork>(std::move(work));
     HostWork* argument = kept.get();
-    const auto run = [](void* copied) { attempt(*std::unique_ptr<HostWork>(*static_cast<HostWork**>(copied))); };
+    const auto run = [](void* copied) { ignore_errors(*std::unique_ptr<HostWork>(*static_cast<HostWork**>(copied))); };
     check(cl.clEnqueueNativeKernel(get(), run, &argument, sizeof(void*), 0, nullptr, nullptr, 0, nullptr, nullptr),
           "clEnqueueNativeKernel");
     static_cast<void>(kept.release());  // NOLINT(bugprone-unused-return-value): the command has it now
@@ -168,14 +168,14 @@ class CommandQueue final : public Queue {
     enqueue_kernel(*context_, get(), program, grid, arguments);
   }
 
-  std::shared_ptr<Marker> mark(bool timed) override {
-    auto marker = std::make_shared<EventMarker>(context_, enqueue_marker(), timed);
+  std::shared_ptr<Fence> record_fence(bool timed) override {
+    auto fence = std::make_shared<EventFence>(context_, enqueue_marker(), timed);
     start();  // or polling it, or waiting for it on another queue, might never end
-    return marker;
+    return fence;
   }
 
-  bool wait(const std::shared_ptr<Marker>& marker) override {
-    const auto* ours = dynamic_cast<const EventMarker*>(marker.get());
+  bool wait(const std::shared_ptr<Fence>& fence) override {
+    const auto* ours = dynamic_cast<const EventFence*>(fence.get());
     if (!ours || ours->context() != context_->get()) return false;
     wait_for(ours->get());
     return true;
@@ -196,7 +196,7 @@ class CommandQueue final : public Queue {
 
   /// clFinish is only the last resort: on Rusticl 22.3 it does not wait for commands that were flushed earlier.
   void finish() override try {
-    EventMarker end(context_, enqueue_marker(), false);
+    EventFence end(context_, enqueue_marker(), false);
     start();
     end.wait();
   } catch (...) {

@@ -42,6 +42,7 @@ Description describe(const Traits& traits) {
   device.runs_host_work = is_host_cpu && traits.native_kernels;
   device.import_rule = import_rule_of(traits, device);
   device.kernel_form = KernelForm::opencl;
+  device.dlpack.device = DlpackTypes::Type::opencl;
   device.exclusive_queues = device.driver_maps = device.queues_pageable = true;
   device.max_fill_pattern = 128;
   if (!traits.unified_memory) device.stage_uploads_from = device.stage_downloads_from = stage_from;

@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "backend/host/cpu_queue.hpp"
-#include "base/cpu_copy.hpp"
-#include "base/process.hpp"
+#include "base/cpu/cpu_copy.hpp"
+#include "base/os/process.hpp"
 #include "base/settings.hpp"
 
 namespace mfy {
@@ -54,9 +54,9 @@ class SimQueue final : public CpuQueue {
  public:
   explicit SimQueue(std::shared_ptr<SimState> state) : CpuQueue(polls_to_run), state_(std::move(state)) {}
 
-  std::shared_ptr<Marker> mark(bool timed) override {
+  std::shared_ptr<Fence> record_fence(bool timed) override {
     ++state_->events;
-    return CpuQueue::mark(timed);
+    return CpuQueue::record_fence(timed);
   }
   void inspect(HostWork work) override {
     commands_->push({std::move(work), nullptr});
@@ -116,6 +116,7 @@ Description describe_sim(Size index) {
   sim.numa_node = static_cast<int>(index);
   sim.offers_shared = true;
   sim.pin_domain = PinDomain::sim;
+  sim.dlpack.device = DlpackTypes::Type::extension;
   sim.has_addresses = sim.knows_pointers = sim.runs_host_work = sim.queues_pageable = sim.runs_late = true;
   sim.checks = Checks::on;
   sim.max_fill_pattern = 4;

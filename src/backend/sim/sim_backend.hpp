@@ -11,13 +11,13 @@ namespace mfy {
 /// Numbered like its namesake in the C API.
 enum class SimSharing : std::int32_t { none = 1, coherent, private_copy };
 
-/// A marker that is done once it has been opened. A queue that waits for it is held.
-class Gate final : public Marker {
+/// A fence that is done once it has been opened. A queue that waits for it is held.
+class Gate final : public Fence {
  public:
   void open();
   bool done(Effort effort) override;
   void wait() override;
-  std::chrono::nanoseconds since(const Marker&) const override { return {}; }
+  std::chrono::nanoseconds since(const Fence&) const override { return {}; }
 
  private:
   std::mutex mutex_;  // guards open_

@@ -1,0 +1,29 @@
+"""The one table of back ends. Code that is not about one library's own objects asks it, and names none."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+OPENCL = 3
+CUDA = 4
+LEGACY_STREAM = 1  # CU_STREAM_LEGACY, which DLPack numbers the same
+
+
+class Backend(NamedTuple):
+    number: int  # in the C API
+    runs_host_kernels: bool = False
+    default_stream: int | None = None  # where other libraries work unless they name a stream
+    has_cuda_memory: bool = False  # as DLPack and __cuda_array_interface__ mean it
+
+    @property
+    def native_number(self) -> int:
+        """For a call that hands out a driver's handle. On a device that has none, the library then says so."""
+        return CUDA if self.runs_host_kernels else self.number
+
+
+BACKENDS = {
+    "host": Backend(1, runs_host_kernels=True),
+    "sim": Backend(2, runs_host_kernels=True),
+    "opencl": Backend(OPENCL),
+    "cuda": Backend(CUDA, default_stream=LEGACY_STREAM, has_cuda_memory=True),
+}

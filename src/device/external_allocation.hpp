@@ -1,0 +1,77 @@
+// An allocation that is the user's own memory: borrowed, pinned, imported or adopted.
+//
+// The last drop of one, step by step. The handle is gone, but queued work may still use the memory, and only its ticks
+// in `uses` say so. `drop` takes the allocation out of its table, so that nobody finds it again. If it has no owner,
+// the user may free the memory as soon as the drop returns, so the drop waits for those ticks. If it has one, or holds
+// something else of the driver's, and the ticks are not done, it goes on the deferred list (deferred.hpp). A later call
+// on a user's thread, such as a sync, finds it finished and destroys it: first the driver lets go of the memory, and
+// then the owners are told. A deferred allocation holds no reference to its device. Instead the device's own last drop
+// (Device::release_last) waits for its streams and collects the list, or is put off if that leaves something.
+#pragma once
+
+#include <functional>
+
+#include "base/range_index.hpp"
+#include "memory/pin_registry.hpp"
+
+namespace mfy {
+
+class ExternalTable;
+
+class ExternalAllocation final : public Allocation {
+ public:
+  /// Holds a reference to the device until it is dropped.
+  static Ref<ExternalAllocation> create(Device& device, Kind kind, Size size);
+  ~ExternalAllocation() override;
+
+  /// Counts this handle among the users of `covering`, which cover `host_range`.
+  void hold_pins(Registrations covering, Range host_range);
+
+  /// Tells the observers of a new pin or import.
+  void announce();
+
+  /// Adds to the owners while other threads may have references.
+  void add_owner(std::shared_ptr<void> owner);
+
+  Range range;                     // what its table lists it under
+  ExternalTable* table = nullptr;  // set by the table
+  bool waits_when_dropped = false;
+
+  // Destroyed from the last to the first: the owners are told when the driver has let go.
+  std::vector<std::shared_ptr<void>> owners;
+  std::function<void()> check_lender;  // if it is revocable: fails once the memory is gone
+  Registrations pins;
+  std::unique_ptr<Storage> storage;
+  Ref<Allocation> twin;
+
+  // While it is deferred.
+  ExternalAllocation* next_deferred = nullptr;
+
+ private:
+  void drop() noexcept override;
+  void ask_lender() const override { check_lender(); }
+};
+
+/// A device's live imports by their homes, or its adopted memory by device address.
+class ExternalTable {
+ public:
+  /// The live entry that touches `range` first, or null.
+  Ref<ExternalAllocation> first_touching(Range range) const;
+  /// Returns false if `entry.range` touches another entry. An entry whose bytes are those of one that was dropped
+  /// under queued work inherits that work.
+  bool insert(ExternalAllocation& entry);
+  void erase(ExternalAllocation& entry) noexcept;
+
+ private:
+  struct Unfinished {
+    Range range;
+    Timeline* timeline;
+    Tick tick;
+  };
+
+  ReadMostlyLock lock_;  // guards all below
+  RangeIndex<ExternalAllocation> index_;
+  std::vector<Unfinished> unfinished_;
+};
+
+}  // namespace mfy

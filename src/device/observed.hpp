@@ -1,0 +1,45 @@
+// Carries out an operation under the eyes of the observers.
+#pragma once
+
+#include "device/operation.hpp"
+#include "device/stream.hpp"
+
+namespace mfy {
+
+/// What all the observers make of one operation.
+class Observations {
+ public:
+  /// Fails if the checker finds that the operation is a bug.
+  Observations(Stream& stream, const Operation& operation);
+  void end(const Transfer& moved, const Failure* failure) noexcept;
+
+ private:
+  std::array<std::unique_ptr<Observation>, observers.size()> each_;
+};
+
+/// Begins an operation whose arguments are valid, does `work`, and ends it. An operation that is no transfer gives only
+/// its bytes as the result.
+Transfer observe(Stream& stream, const Operation& operation, const std::function<Transfer()>& work);
+
+/// A transfer that is not empty.
+template <class Work>
+Transfer observed(Stream& stream, const char* name, Timing timing, MemoryAccess from, MemoryAccess to, Work&& work) {
+  if (!is_observed()) [[likely]] {
+    return work();
+  }
+  return observe(stream, {name, Operation::Kind::transfer, timing, std::array{from, to}}, std::ref(work));
+}
+
+/// Any other operation.
+template <class Work>
+void observed(Stream& stream, const Operation& operation, Work&& work) {
+  if (!is_observed()) [[likely]] {
+    return work();
+  }
+  observe(stream, operation, [&] {
+    work();
+    return Transfer{.bytes = operation.touches.empty() ? 0 : operation.touches.front().slice.size};
+  });
+}
+
+}  // namespace mfy

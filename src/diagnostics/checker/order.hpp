@@ -1,0 +1,50 @@
+// Which operations a program has put in order, by vector clocks. Nothing here is thread-safe.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "base/checked.hpp"
+
+namespace mfy {
+class Timeline;
+}
+
+namespace mfy::checker {
+
+struct StreamClock;
+
+/// A set of operations: of each clock, those up to a number.
+class VectorClock {
+ public:
+  Size of(const StreamClock& clock) const;
+  void raise(StreamClock& clock, Size number);
+  void join(const VectorClock& other);
+  /// The program has been told that all of them are done.
+  void make_known() const noexcept;
+  /// Whether it may hold an operation that `mark` notes in its clock, and that is not known to be done.
+  bool has_unfinished(Size StreamClock::* mark) const;
+
+ private:
+  std::vector<std::pair<StreamClock*, Size>> entries_;
+};
+
+/// The operations of one timeline, numbered from 1.
+struct StreamClock {
+  const Timeline* timeline = nullptr;
+  Size last = 0;
+  Size known = 0;           // the program knows that those up to this one are done
+  Size last_opaque = 0;     // it may write host memory that is not on record
+  Size last_unguarded = 0;  // it may touch host memory without unpoisoning it first
+  VectorClock after;        // what its next operation is ordered after
+
+  Size advance() {
+    after.raise(*this, last + 1);
+    return ++last;
+  }
+};
+
+/// Null stands for no work.
+using ClockSnapshot = std::shared_ptr<const VectorClock>;
+
+}  // namespace mfy::checker

@@ -1,0 +1,77 @@
+// The members of Timeline that order it with other timelines, with the host and with the application's own work.
+#include "sync/timeline.hpp"
+
+namespace mfy {
+
+TickFence Timeline::record(bool timed, HostWrites& writes) {
+  const std::lock_guard lock(mutex_);
+  check();
+  host_writes_.for_each_after(completed_, [&](Range range) { writes.add(range, Tick{1}, Tick::none); });
+  if (has_external_work()) writes.add(HostWrites::anywhere, Tick{1}, Tick::none);
+  // A timed fence is itself work, and external work was never counted.
+  return add_fence(timed || has_external_work() ? next_tick() : submitted(), timed);
+}
+
+void Timeline::note_host_write(Range range, Tick tick) {
+  host_writes_.add(range, tick, completed_);
+  last_host_write_.store(tick, std::memory_order_release);
+}
+
+void Timeline::wait_for_writes_to(Range range) {
+  if (has_external_work()) return drain();
+  if (reached(last_host_write_.load(std::memory_order_acquire))) return;
+  std::unique_lock lock(mutex_);
+  const Tick tick = host_writes_.last_write_to(range);
+  lock.unlock();
+  wait(tick);
+}
+
+bool Timeline::hold_for(Queue& queue, const Timeline& other, const TickFence& point) {
+  auto known = std::find_if(awaited_.begin(), awaited_.end(), [&](const auto& f) { return f.first == &other; });
+  if (known == awaited_.end()) known = awaited_.emplace(known, &other, Tick::none);
+  if (known->second < point.tick && !queue.wait(point.fence)) return false;
+  known->second = std::max(known->second, point.tick);
+  return true;
+}
+
+void Timeline::wait_event(Timeline& other, const TickFence& point, const HostWrites& writes) {
+  check();
+  if (&other == this) return;
+  const bool is_done = other.reached(point.tick);  // asked first: what is done has told of its failure
+  other.check_up_to(point.tick);
+  if (is_done) return;
+  bool on_device = false;
+  submit([&](Queue& queue, Tick tick) {
+    on_device = hold_for(queue, other, point);
+    if (!on_device) return;
+    other.failure.add_dependent(point.tick, *this, tick, other.completed());
+    writes.for_each_after(Tick::none, [&](Range range) { note_host_write(range, tick); });
+  });
+  if (!on_device) other.wait(point);
+}
+
+void Timeline::wait_for_reuse(Timeline& other, Tick tick) {
+  if (&other == this || other.reached(tick)) return;
+  const auto is_enough = [&](const auto& known) { return known.first == &other && known.second >= tick; };
+  if (const std::lock_guard lock(mutex_); std::any_of(awaited_.begin(), awaited_.end(), is_enough)) return;
+  const TickFence point = other.fence_for(tick);
+  if (!point.fence) return;
+  bool on_device = false;
+  submit([&](Queue& queue, Tick) { on_device = hold_for(queue, other, point); });
+  if (!on_device) other.pass(point);
+}
+
+void* Timeline::begin_external_work() {
+  const std::lock_guard lock(mutex_);
+  check();
+  ++external_users_;
+  return queue_->native();
+}
+
+Tick Timeline::tick_after_native_work(Tick since) noexcept {
+  const std::lock_guard lock(mutex_);
+  if (since <= opened_at_) return since;  // an earlier stream's, which has finished
+  return closed_ ? submitted() : next_tick();
+}
+
+}  // namespace mfy

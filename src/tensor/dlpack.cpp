@@ -1,0 +1,190 @@
+#include "tensor/dlpack.hpp"
+
+#include <charconv>
+
+#include "buffer/allocate.hpp"
+#include "buffer/native.hpp"
+#include "device/observed.hpp"
+
+namespace mfy::dlpack {
+namespace {
+
+static_assert(sizeof(Managed) == 80 && offsetof(Managed, data) == 32 && offsetof(Managed, shape) == 56);
+
+constexpr std::uint64_t read_only_flag = 1;
+constexpr std::uint64_t padded_flag = 4;
+
+/// The protocol takes a device's number from its name.
+Where native_place_of(const Description& device) {
+  Where where{device.dlpack.device};
+  if (const std::size_t colon = device.name.find(':'); colon != std::string::npos) {
+    std::from_chars(device.name.data() + colon + 1, device.name.data() + device.name.size(), where.id);
+  }
+  return where;
+}
+
+Where where_is(Stream& stream, Slice slice, Options options) {
+  if (!slice.allocation) {  // consumers compare the devices of empty tensors too
+    const Description& device = stream.device().description();
+    return device.direct_access && !options.native ? Where{} : native_place_of(device);
+  }
+  const Description& device = slice.allocation->device->description();
+  if (slice.is_host_memory())
+    return {options.native && slice.allocation->pinned_in ? device.dlpack.pinned : DeviceType::cpu};
+  if (slice.place().storage->migrates) return {device.dlpack.managed};
+  return slice.host_address() && !options.native ? Where{} : native_place_of(device);
+}
+
+/// Waits until the CPU may touch the memory.
+void hand_to_host(Stream& stream, Slice slice, bool read_only) {
+  Allocation& allocation = *slice.allocation;
+  allocation.check_access(!read_only);
+  // A driver that wraps memory may keep a copy of it, which a read into that memory brings back.
+  if (allocation.is_shared_import() && !slice.is_host_memory() && !allocation.read_only &&
+      allocation.device == &stream.device()) {
+    const Access access = writing(slice);
+    stream.submit({&access, 1}, [&](Queue& queue, Tick) { queue.read(slice.place(), slice.home(), slice.size); });
+  }
+  const MemoryAccess touch{slice, !read_only || allocation.is_shared_import()};
+  observed(stream, {"export", Operation::Kind::lending, Timing::queued, {&touch, 1}},
+           [&] { allocation.wait_for_uses(); });
+  stream.timeline().check();
+}
+
+Layout layout_of(const Managed& managed) {
+  if (managed.rank < 0 || (managed.rank > 0 && !managed.shape)) {
+    fail(Code::invalid_argument, "the DLPack tensor has rank ", managed.rank, managed.rank < 0 ? "" : " and no shape");
+  }
+  const auto rank = static_cast<Size>(managed.rank);
+  check_rank(rank);
+  check_dtype(managed.dtype);
+  if (managed.dtype.is_sub_byte() && (managed.flags & padded_flag) != 0) {
+    fail(Code::unsupported, "the DLPack tensor pads each ", managed.dtype, " to a byte; export it as uint8");
+  }
+  std::vector<Size> shape(rank);
+  std::vector<std::int64_t> strides(rank);
+  for (Size axis = 0; axis < rank; ++axis) {
+    if (managed.shape[axis] < 0) fail(Code::invalid_argument, "axis ", axis, " has ", managed.shape[axis], " elements");
+    shape[axis] = static_cast<Size>(managed.shape[axis]);
+    if (managed.strides && shape[axis] > 1 &&
+        __builtin_mul_overflow(managed.strides[axis], managed.dtype.width(), &strides[axis])) {
+      fail(Code::out_of_range, "axis ", axis, " has a stride of ", managed.strides[axis],
+           " elements, too large to count");
+    }
+  }
+  if (!managed.strides) return Layout::dense(managed.dtype, shape);
+  // Producers put anything where a stride does not matter.
+  const Layout dense = Layout::dense(managed.dtype, shape);
+  for (Size axis = 0; axis < rank; ++axis) {
+    if (shape[axis] <= 1) strides[axis] = dense.axes[axis].stride;
+  }
+  return Layout::strided(managed.dtype, shape, strides);
+}
+
+/// The `bytes` that start `before` bytes ahead of the first element.
+BufferRef attach(Device& device, const Managed& managed, Size before, Size bytes, bool read_only) {
+  const DeviceType type = managed.device.type;
+  const Size start = address_of(managed.data) + managed.byte_offset - before;
+  if (!managed.data) fail(Code::invalid_argument, "the DLPack tensor has elements and no data");
+  if (type == DeviceType::cpu) return BufferRef(borrow(device, host_range(pointer_at(start), bytes), read_only, {}));
+  if (is_pinned_host(type))
+    return BufferRef(pin(device, host_range(pointer_at(start), bytes), {read_only, false, false, {}}));
+
+  const DlpackTypes& own = device.description().dlpack;
+  if (type == DeviceType::none || (type != own.device && type != own.managed)) {
+    fail(Code::invalid_argument, "the DLPack tensor is on device type ", static_cast<std::int32_t>(type), ", which ",
+         device.description().name, " is not; open its device");
+  }
+  if (!device.description().has_addresses) {
+    if (managed.byte_offset < before) fail(Code::out_of_range, "the DLPack tensor reaches before its cl_mem");
+    const Size offset = managed.byte_offset - before;
+    return {adopt_memory(device, managed.data, checked_add(offset, bytes).value_or(unlimited), read_only, {}), offset,
+            bytes};
+  }
+  if (type != DeviceType::extension) return BufferRef(adopt_memory(device, pointer_at(start), bytes, read_only, {}));
+
+  BufferRef own_memory = find_buffer(device, start);
+  const Size offset = own_memory.reference ? start - kernel_place(device, own_memory.slice).address : 0;
+  if (!fits(offset, bytes, own_memory.slice.size)) {
+    fail(Code::invalid_argument, "the DLPack tensor does not lie in a buffer of ", device.description().name);
+  }
+  own_memory.slice = own_memory.slice.part(offset, bytes);
+  return own_memory;
+}
+
+}  // namespace
+
+Where where_is(Stream& stream, const Tensor& tensor, Options options) {
+  return where_is(stream, tensor.memory_for(false).slice, options);
+}
+
+std::unique_ptr<Exported> export_tensor(Stream& stream, const Tensor& tensor, Options options) {
+  stream.timeline().check();
+  const Layout& layout = tensor.layout;
+  const auto width = static_cast<std::int64_t>(layout.dtype.width());
+  const Size rank = layout.axes.size();
+  auto made = std::make_unique<Exported>();
+  made->numbers.resize(2 * rank);
+  for (Size axis = 0; axis < rank; ++axis) {
+    const auto [count, stride] = layout.axes[axis];
+    if (count > 1 && stride % width != 0) {
+      fail(Code::unsupported, "axis ", axis, " has a stride of ", stride, ", and DLPack needs a whole number of ",
+           layout.dtype, " elements; copy the tensor to a dense one");
+    }
+    made->numbers[axis] = static_cast<std::int64_t>(count);
+    made->numbers[rank + axis] = stride / width;
+  }
+  if (layout.dtype.is_sub_byte() && layout.offset % 8 != 0) {
+    fail(Code::unsupported, "the tensor starts inside a byte, which DLPack cannot express");
+  }
+  made->rank = static_cast<std::int32_t>(rank);
+  made->dtype = layout.dtype;
+  made->shape = made->numbers.data();
+  made->strides = made->numbers.data() + rank;
+  made->memory = tensor.memory_for(false);
+  const Slice slice = made->memory.slice;
+  made->device = where_is(stream, slice, options);
+  const bool read_only = options.read_only || tensor.read_only();
+  made->flags = read_only ? read_only_flag : 0;
+  if (layout.elements() == 0) return made;
+
+  const Size offset = layout.dtype.is_sub_byte() ? layout.offset / 8 : layout.offset;
+  if (made->device.type == DeviceType::cpu || is_pinned_host(made->device.type)) {
+    hand_to_host(stream, slice, read_only);
+    made->data = slice.host_address() + offset;
+  } else if (const KernelPlace found = record_native_use(stream, slice, read_only); found.address != 0) {
+    made->data = pointer_at(found.address + offset);
+  } else {
+    made->data = found.place.storage->handle;
+    made->byte_offset = found.place.offset + offset;
+  }
+  return made;
+}
+
+Ref<Tensor> import_tensor(Device& device, Managed& managed, Options options) {
+  if (managed.major != 1) {
+    fail(Code::unsupported, "the tensor is of DLPack version ", managed.major, ".", managed.minor, ", and not 1.x");
+  }
+  Layout layout = layout_of(managed);
+  if (layout.dtype.is_sub_byte() && layout.offset % 8 != 0) {
+    fail(Code::unsupported, "the DLPack tensor's lowest element starts inside a byte");
+  }
+  const bool read_only = options.read_only || (managed.flags & read_only_flag) != 0;
+  const auto call_deleter = [](void* given) {
+    if (auto* const done = static_cast<Managed*>(given); done->deleter) done->deleter(done);
+  };
+  const auto owner = Owner::from({call_deleter, &managed});
+  const Size before = layout.dtype.is_sub_byte() ? layout.offset / 8 : layout.offset;
+  BufferRef memory = layout.size == 0 ? BufferRef() : attach(device, managed, before, layout.size, read_only);
+  // On sim the memory is a Buffer of our own already, which needs no owner.
+  if (memory.reference && managed.device.type != DeviceType::extension) {
+    auto& external = static_cast<ExternalAllocation&>(*memory.reference);
+    external.add_owner(owner);
+    external.waits_when_dropped = false;
+  }
+  Ref<Tensor> tensor = Tensor::over(std::move(memory), std::move(layout), read_only);
+  Owner::commit(owner);
+  return tensor;
+}
+
+}  // namespace mfy::dlpack

@@ -1,0 +1,156 @@
+#include "transfer/file/file_region.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <bit>
+#include <cstring>
+#include <exception>
+#include <span>
+
+#include "base/cpu/thread_pool.hpp"
+
+namespace mfy {
+namespace {
+
+// A pread of cached bytes costs as much as copying a few KiB. So a gap of that size is read along, and from the second
+// size on the extra copy out of the window would cost more than the call.
+constexpr Size cached_gap = 4 * kib;
+constexpr Size read_alone_from = 16 * kib;
+constexpr Size cached_window = 256 * kib;  // stays in the second-level cache
+// With O_DIRECT each call waits for the disk, as long as it takes to transfer this gap.
+constexpr Size direct_gap = 128 * kib;
+constexpr Size direct_window = 2 * mib;
+
+constexpr Size most_parts = 4096;
+constexpr Size most_pieces = 16384;
+constexpr Size smallest_task = 128 * kib;
+
+template <class Word, class Swap>
+void swap_each(std::byte* data, Size bytes, Swap swap) {
+  for (std::byte* at = data; at != data + bytes; at += sizeof(Word)) {
+    Word word;
+    std::memcpy(&word, at, sizeof word);
+    word = swap(word);
+    std::memcpy(at, &word, sizeof word);
+  }
+}
+
+void swap_bytes(std::byte* data, Size bytes, Size width) {
+  if (width == 2) swap_each<std::uint16_t>(data, bytes, [](std::uint16_t word) { return __builtin_bswap16(word); });
+  if (width == 4) swap_each<std::uint32_t>(data, bytes, [](std::uint32_t word) { return __builtin_bswap32(word); });
+  if (width == 8) swap_each<std::uint64_t>(data, bytes, [](std::uint64_t word) { return __builtin_bswap64(word); });
+}
+
+}  // namespace
+
+Size FileRegion::offset_of_run(Size index) const {
+  Size at = offset;
+  for (const auto [count, pitch] : repeats) {
+    at += index % count * pitch;
+    index /= count;
+  }
+  return at;
+}
+
+Size Gather::window_bytes() const { return direct_io_ ? direct_window : cached_window; }
+
+bool Gather::joins_window(const InputFile& file, Size offset, Size count) const {
+  const Size end = parts_.back().offset + parts_.back().count;
+  return &file == file_ && offset >= end && offset - end <= (direct_io_ ? direct_gap : cached_gap) &&
+         offset + count - parts_.front().offset <= window_bytes() && parts_.size() < most_parts;
+}
+
+void Gather::add(const InputFile& file, Size offset, Size count, std::byte* to) {
+  Size done = 0;
+  if (count >= read_alone_from) {
+    if (!direct_io_) return file.read(offset, to, count);
+    if ((offset | address_of(to)) % direct_io_block == 0) {
+      done = file.try_direct_read(offset, to, round_down(count, direct_io_block));
+    }
+  }
+  while (done < count) {
+    const Size step = std::min(count - done, window_bytes());
+    if (!parts_.empty() && !joins_window(file, offset + done, step)) flush();
+    file_ = &file;
+    parts_.push_back({offset + done, step, to + done});
+    done += step;
+  }
+}
+
+void Gather::flush() {
+  if (parts_.empty()) return;
+  const Part& first = parts_.front();
+  if (parts_.size() == 1 && !direct_io_) {
+    file_->read(first.offset, first.to, first.count);
+  } else {
+    if (!window_.data()) window_ = Pages(window_bytes() + direct_io_block);
+    const Size begin = direct_io_ ? round_down(first.offset, direct_io_block) : first.offset;
+    const Size count = parts_.back().offset + parts_.back().count - begin;
+    const Size got = direct_io_ ? file_->try_direct_read(begin, window_.data(), round_up(count, direct_io_block)) : 0;
+    if (got < count) file_->read(begin + got, window_.data() + got, count - got);
+    for (const Part& part : parts_) std::memcpy(part.to, window_.data() + (part.offset - begin), part.count);
+  }
+  parts_.clear();
+}
+
+ParallelReads::ParallelReads(bool direct_io) {
+  for (unsigned threads = usable_threads(); gathers_.size() < threads;) gathers_.emplace_back(direct_io);
+}
+
+void ParallelReads::expect(Size bytes) {
+  task_bytes_ = std::clamp(std::bit_floor(bytes / (2 * gathers_.size())), smallest_task, huge_page_size);
+}
+
+void ParallelReads::add(const FileRegion& region, Size at, Size count, std::byte* to) {
+  bytes_ += count;
+  for (Size done = 0; done < count;) {
+    // Tasks end on the destination's huge-page boundaries, so that two threads do not fault in the same page.
+    const Size to_boundary = round_up(task_bytes_ - address_of(to + done) % task_bytes_, FileRegion::grain);
+    const Size step = std::min(count - done, to_boundary);
+    if (step > room_in_task_ || done != 0) {
+      task_starts_.push_back(pieces_.size());
+      room_in_task_ = task_bytes_;
+    }
+    pieces_.push_back({&region, at + done, step, to + done});
+    room_in_task_ -= step;
+    done += step;
+  }
+}
+
+bool ParallelReads::is_full() const { return pieces_.size() >= most_pieces; }
+
+void ParallelReads::run_task(Size task, Gather& gather) const {
+  const std::span pieces(pieces_.data() + task_starts_[task], pieces_.data() + task_starts_[task + 1]);
+  for (const auto& [region, at, count, to] : pieces) {
+    for (Size done = 0, index = at / region->run, within = at % region->run; done < count; ++index, within = 0) {
+      const Size step = std::min(count - done, region->run - within);
+      gather.add(*region->file, region->offset_of_run(index) + within, step, to + done);
+      done += step;
+    }
+  }
+  gather.flush();
+  for (const Piece& piece : pieces) swap_bytes(piece.to, piece.count, piece.region->swap);
+}
+
+Size ParallelReads::run() {
+  const Size tasks = task_starts_.size();
+  task_starts_.push_back(pieces_.size());
+  std::atomic<Size> next{0};
+  std::atomic_flag has_failed;
+  std::exception_ptr failure;
+  parallel_for(std::min(tasks, gathers_.size()), [&](Size thread) {
+    try {
+      for (Size task = next++; task < tasks; task = next++) run_task(task, gathers_[thread]);
+    } catch (...) {
+      next = tasks;
+      if (!has_failed.test_and_set()) failure = std::current_exception();
+    }
+  });
+  if (failure) std::rethrow_exception(failure);
+  pieces_.clear();
+  task_starts_.clear();
+  room_in_task_ = 0;
+  return std::exchange(bytes_, 0);
+}
+
+}  // namespace mfy

@@ -1,0 +1,168 @@
+#include "transfer/plan/overlap.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <numeric>
+#include <utility>
+
+namespace mfy {
+namespace {
+
+using Number = std::int64_t;
+
+/// Asks whether a sum of strides, each taken from zero to `most` times, can fall into a range.
+class SumSearch {
+ public:
+  /// A stride that is taken from `least` to `most` times.
+  void add(Number stride, Number least, Number most) {
+    base_ += stride * (stride < 0 ? most : least);
+    if (stride != 0 && most != least) terms_.push_back({std::abs(stride), most - least});
+  }
+
+  bool reaches(Number low, Number high) {
+    // Equal strides, as two views of one tensor have, become one term. Then each level has few candidates.
+    std::ranges::sort(terms_, std::greater(), &Term::stride);
+    for (Size i = terms_.size(); i-- > 1;) {
+      if (terms_[i].stride != terms_[i - 1].stride) continue;
+      terms_[i - 1].most += terms_[i].most;
+      terms_.erase(terms_.begin() + static_cast<std::ptrdiff_t>(i));
+    }
+    Term after;
+    for (auto term = terms_.rbegin(); term != terms_.rend(); after = *term++) {
+      term->length = after.length + term->stride * term->most;
+      term->divisor = std::gcd(after.divisor, term->stride);
+    }
+    return search(0, low - base_, high - base_);
+  }
+
+ private:
+  struct Term {
+    Number stride = 0;
+    Number most = 0;
+    Number length = 0;   // the largest sum of this term and the later ones
+    Number divisor = 0;  // of all those sums
+  };
+
+  bool search(Size level, Number low, Number high) {
+    if (high < 0) return false;
+    if (low <= 0) return true;
+    if (level == terms_.size()) return false;
+    const Term& term = terms_[level];
+    if (high / term.divisor * term.divisor < low) return false;
+    const Number later = term.length - term.stride * term.most;
+    const Number first = std::max<Number>(low - later + term.stride - 1, 0) / term.stride;
+    for (Number times = first; times <= std::min(term.most, high / term.stride); ++times) {
+      if (--steps_left_ < 0 || search(level + 1, low - times * term.stride, high - times * term.stride)) return true;
+    }
+    return false;
+  }
+
+  std::vector<Term> terms_;
+  Number base_ = 0;
+  Number steps_left_ = 1'000'000;
+};
+
+Number last_of(const Strides::Axis& axis) { return static_cast<Number>(axis.count) - 1; }
+
+/// The usual case, in one pass: each axis steps over all that the finer ones cover.
+bool is_nested(const Strides& strides) {
+  const Strides ordered = strides.ordered_by(destination);
+  Size covered = ordered.run;
+  return std::all_of(ordered.axes.rbegin(), ordered.axes.rend(), [&](const Strides::Axis& axis) {
+    const Size stride = magnitude(axis.stride[destination]);
+    return stride >= std::exchange(covered, covered + (axis.count - 1) * stride);
+  });
+}
+
+/// Sets the bits from `first` to before `end`, and returns whether none was set.
+bool claim(std::vector<std::uint64_t>& bits, Size first, Size end) {
+  std::uint64_t taken = 0;
+  for (Size word = first / 64; word * 64 < end; ++word) {
+    std::uint64_t mask = ~std::uint64_t{0};
+    if (word == first / 64) mask <<= first % 64;
+    if (word == end / 64) mask &= (std::uint64_t{1} << end % 64) - 1;
+    taken |= bits[word] & mask;
+    bits[word] |= mask;
+  }
+  return taken == 0;
+}
+
+/// Without sorting, which would cost more than copying small pieces: they ascend, or a small bitmap holds them.
+bool are_plainly_apart(const Pieces& pieces) {
+  Range all{unlimited, 0};
+  Size alignments = 0;
+  bool ascend = true;
+  for (const Piece& piece : pieces) {
+    ascend = ascend && piece.offset[destination] >= all.end;
+    all = {std::min(all.begin, piece.offset[destination]), std::max(all.end, piece.offset[destination] + piece.bytes)};
+    alignments |= piece.offset[destination] | piece.bytes;
+  }
+  if (ascend || alignments == 0) return true;
+  const int shift = std::countr_zero(alignments);
+  const Size words = (all.size() >> shift) / 64 + 1;
+  if (words > 8 * pieces.size()) return false;
+  std::vector<std::uint64_t> bits(words);
+  return std::ranges::all_of(pieces, [&](const Piece& piece) {
+    const Size first = (piece.offset[destination] - all.begin) >> shift;
+    return claim(bits, first, first + (piece.bytes >> shift));
+  });
+}
+
+}  // namespace
+
+std::optional<Size> self_overlap(const Strides& strides) {
+  if (is_nested(strides)) return {};
+  // Two elements differ first along some axis, in a direction that is ours to choose, and in any way along later ones.
+  const auto reach = static_cast<Number>(strides.run) - 1;
+  for (Size first = strides.axes.size(); first-- > 0;) {
+    if (strides.axes[first].count == 1) continue;
+    SumSearch sums;
+    for (Size i = first; i < strides.axes.size(); ++i) {
+      const Strides::Axis& axis = strides.axes[i];
+      sums.add(axis.stride[destination], i == first ? 1 : -last_of(axis), last_of(axis));
+    }
+    if (sums.reaches(-reach, reach)) return first;
+  }
+  return {};
+}
+
+bool sides_overlap(const Strides& strides, Number shift) {
+  SumSearch sums;
+  for (const Strides::Axis& axis : strides.axes) {
+    sums.add(axis.stride[source], 0, last_of(axis));
+    sums.add(-axis.stride[destination], 0, last_of(axis));
+  }
+  const Number apart = shift + static_cast<Number>(strides.offset[destination] - strides.offset[source]);
+  const auto reach = static_cast<Number>(strides.run) - 1;
+  return sums.reaches(apart - reach, apart + reach);
+}
+
+std::optional<Collision> find_collision(const Pieces& pieces, std::optional<Number> shift) {
+  if (!shift && are_plainly_apart(pieces)) return {};
+  struct Interval {
+    Number begin = 0;
+    Number end = INT64_MIN;
+    Size piece = 0;
+    Role role = source;
+  };
+  std::vector<Interval> intervals;
+  for (Size i = 0; i < pieces.size(); ++i) {
+    for (const Role role : {source, destination}) {
+      if (pieces[i].bytes == 0 || (role == source && !shift)) continue;
+      const Number begin = static_cast<Number>(pieces[i].offset[role]) + (role == destination ? shift.value_or(0) : 0);
+      intervals.push_back({begin, begin + static_cast<Number>(pieces[i].bytes), i, role});
+    }
+  }
+  std::ranges::sort(intervals, {}, &Interval::begin);
+  std::array<Interval, 2> furthest;
+  for (const Interval& next : intervals) {
+    if (next.begin < furthest[destination].end)
+      return Collision{furthest[destination].piece, next.piece, next.role == source};
+    if (next.role == destination && next.begin < furthest[source].end)
+      return Collision{next.piece, furthest[source].piece, true};
+    if (next.end > furthest[next.role].end) furthest[next.role] = next;
+  }
+  return {};
+}
+
+}  // namespace mfy
