@@ -1,14 +1,21 @@
-# Adds every source in each of the folders.
-function(memferry_sources target)
+# Adds every source in the folders. Parsing headers is most of the time that a source takes, so those of one call are
+# compiled as one file, and their private names must differ.
+function(memferry_sources target first_folder)
   list(TRANSFORM ARGN APPEND /*.cpp)
-  file(GLOB sources CONFIGURE_DEPENDS ${ARGN})
+  file(GLOB sources CONFIGURE_DEPENDS ${first_folder}/*.cpp ${ARGN})
   target_sources(${target} PRIVATE ${sources})
+  string(MAKE_C_IDENTIFIER ${first_folder} group)
+  set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${group})
 endfunction()
 
 # Everything but the C entry points, as objects, so that unit tests can reach inside.
 add_library(memferry_internals OBJECT)
-memferry_sources(memferry_internals base base/os base/cpu backend backend/host backend/sim sync memory device buffer
-  kernel tensor transfer transfer/plan transfer/scheduler transfer/file formats cluster diagnostics diagnostics/checker)
+memferry_sources(memferry_internals base base/os base/cpu)
+memferry_sources(memferry_internals backend backend/host backend/sim sync memory)
+memferry_sources(memferry_internals device buffer kernel tensor)
+memferry_sources(memferry_internals transfer transfer/plan transfer/scheduler transfer/file)
+memferry_sources(memferry_internals formats)
+memferry_sources(memferry_internals cluster diagnostics diagnostics/checker)
 # These two need no driver.
 target_sources(memferry_internals PRIVATE backend/opencl/opencl_traits.cpp backend/cuda/ptx_entry.cpp)
 target_include_directories(memferry_internals PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
@@ -49,7 +56,9 @@ target_link_libraries(memferry PRIVATE memferry_internals memferry_warnings)
 # Not -ftls-model=initial-exec: it would cover the C++ runtime's variables too, and dlopen fails once those are in use.
 foreach(target memferry memferry_internals)
   target_compile_options(${target} PRIVATE -fno-tree-slp-vectorize -fno-plt)
-  memferry_precompile(${target})
+  # GCC takes an included source for a header.
+  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 endforeach()
 
 # nodelete: worker threads, and the handlers for exit and fork, outlive a dlclose.

@@ -264,7 +264,8 @@ class Stream : public detail::Handle<Stream, mfy_stream, mfy_stream_retain, mfy_
   Transfer run_copy(CopyOptions options, Function function, Arguments... arguments) const {
     auto c = detail::sized<mfy_copy_options>();
     c.route = static_cast<mfy_route>(options.route);
-    return run(function, arguments..., options.route == Route::none ? nullptr : &c);
+    c.source_ready = options.source_ready;
+    return run(function, arguments..., options.route == Route::none && !options.source_ready ? nullptr : &c);
   }
 
   template <class Upload, class Download, class Copy, class Source, class Destination, class List>

@@ -28,6 +28,9 @@ struct Transfer {
 struct CopyOptions {
   /// Forces a route, or throws `unsupported`. `none` leaves the choice to memferry.
   Route route = Route::none;
+  /// No work of yours on the stream's native queue writes the host source, so an upload need not wait for that work.
+  /// memferry's own queued writes and host functions are waited for all the same.
+  bool source_ready = false;
 };
 
 namespace detail {

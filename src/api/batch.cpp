@@ -1,21 +1,12 @@
 // The entry points of memferry/c/batch.h.
-#include "api/boundary.hpp"
-#include "buffer/allocate.hpp"
+#include "api/copy_boundary.hpp"
 #include "transfer/batch_copy.hpp"
 
 using namespace mfy;
 
 namespace {
 
-struct HostMemory {
-  const void* data;
-  Size size;
-};
-
-Operand operand_of(HostMemory memory) { return Operand::of(host_range(memory.data, memory.size)); }
-Operand operand_of(mfy_buffer buffer) { return Operand::of(from_c(buffer)); }
-
-Transfer copy_list(Stream& stream, const Operand& from, const Operand& to, mfy_pieces given, Route forced) {
+Transfer copy_list(Stream& stream, const Endpoints& ends, mfy_pieces given, CopyOptions options) {
   if (given.count != 0)
     host_range(&required(given.list, "the list of pieces"), bytes_for(given.count, sizeof(mfy_piece)));
   Pieces pieces;
@@ -23,25 +14,26 @@ Transfer copy_list(Stream& stream, const Operand& from, const Operand& to, mfy_p
   for (const mfy_piece& piece : std::span(given.list, given.count)) {
     pieces.push_back({{piece.source, piece.destination}, piece.count});
   }
-  return copy_pieces(stream, from, to, std::move(pieces), given.element_size, forced);
+  return copy_pieces(stream, ends, std::move(pieces), given.element_size, options);
 }
 
-Transfer copy_list(Stream& stream, const Operand& from, const Operand& to, const mfy_blocks* blocks, Route forced) {
+Transfer copy_list(Stream& stream, const Endpoints& ends, const mfy_blocks* blocks, CopyOptions options) {
   const mfy_blocks given = read_struct(&required(blocks, "the description of the blocks"));
-  return copy_blocks(stream, from, to,
+  return copy_blocks(stream, ends,
                      {given.block_size,
                       given.count,
                       {given.source_indices, given.destination_indices},
                       std::max<Size>(given.layers, 1),
                       {given.source_layer_stride, given.destination_layer_stride}},
-                     forced);
+                     options);
 }
 
 template <class From, class To, class List>
 mfy_status run(mfy_stream* stream, From from, To to, List list, const mfy_copy_options* options,
                mfy_transfer* transfer) {
   return api_call([&] {
-    report(copy_list(from_c(stream), operand_of(from), operand_of(to), list, forced_route(options)), transfer);
+    Stream& on = from_c(stream);
+    report(copy_list(on, {endpoint_of(on, from), endpoint_of(on, to)}, list, from_c(options)), transfer);
   });
 }
 

@@ -50,10 +50,6 @@ ImportOptions from_c(const mfy_import_options* options) {
           from_c(given.owner)};
 }
 
-Route forced_route(const mfy_copy_options* options) {
-  return enum_from_c(read_struct(options).route, Route::none, Route::packed, "mfy_route");
-}
-
 void read_sized(const void* given, void* known, Size known_size) {
   const Size size = size_of(given);
   // `= {0}` asks for all defaults. A struct that grows must keep this test to the size of its first release.

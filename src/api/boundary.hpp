@@ -6,6 +6,7 @@
 
 #include <cstring>
 
+#include "backend/call_scope.hpp"
 #include "buffer/import.hpp"
 #include "device/call_guard.hpp"
 #include "device/deferred.hpp"
@@ -32,6 +33,7 @@ template <class Body>
 mfy_status api_call(Body&& body) noexcept {
   return api_query([&] {
     check_outside_host_function();
+    const CallScope scope;
     body();
   });
 }
@@ -123,9 +125,6 @@ inline Api api_from_c(mfy_backend backend) {
 }
 
 ImportOptions from_c(const mfy_import_options* options);
-
-/// The route that the options force.
-Route forced_route(const mfy_copy_options* options);
 
 void read_sized(const void* given, void* known, Size known_size);
 void check_output(const void* output);

@@ -1,8 +1,7 @@
 // The entry points of memferry/c/copy.h and memferry/c/map.h.
 #include "transfer/copy.hpp"
 
-#include "api/boundary.hpp"
-#include "buffer/allocate.hpp"
+#include "api/copy_boundary.hpp"
 #include "transfer/fill.hpp"
 #include "transfer/mapping.hpp"
 
@@ -14,7 +13,15 @@ static_assert(static_cast<int>(Route::staged) == MFY_ROUTE_STAGED &&
               static_cast<int>(Route::packed) == MFY_ROUTE_PACKED && static_cast<int>(MapMode::read) == MFY_MAP_READ &&
               static_cast<int>(MapMode::overwrite) == MFY_MAP_OVERWRITE);
 
-Route route_in(const mfy_copy_options* options) { return options ? forced_route(options) : Route::none; }
+template <class From, class To>
+mfy_status copy_now(mfy_stream* stream, From from, To to, const mfy_copy_options* options, mfy_transfer* transfer) {
+  return api_call([&] {
+    Stream& on = from_c(stream);
+    CheckedCopy<Whole> copy{{endpoint_of(on, from), endpoint_of(on, to)}, {}};
+    const CopyOptions how = from_c(options);
+    report(check_copy(on, copy) ? carry_out(on, copy, how) : counted(on, nothing_moved), transfer);
+  });
+}
 
 void end_mapping(void* mapping) { std::unique_ptr<Mapping>(static_cast<Mapping*>(mapping))->unmap(); }
 
@@ -22,22 +29,17 @@ void end_mapping(void* mapping) { std::unique_ptr<Mapping>(static_cast<Mapping*>
 
 mfy_status mfy_upload(mfy_stream* stream, const void* source, uint64_t size, mfy_buffer destination,
                       const mfy_copy_options* options, mfy_transfer* transfer) {
-  return api_call([&] {
-    report(upload(from_c(stream), host_range(source, size), from_c(destination), route_in(options)), transfer);
-  });
+  return copy_now(stream, HostMemory{source, size}, destination, options, transfer);
 }
 
 mfy_status mfy_download(mfy_stream* stream, mfy_buffer source, void* destination, uint64_t size,
                         const mfy_copy_options* options, mfy_transfer* transfer) {
-  return api_call([&] {
-    report(download(from_c(stream), from_c(source), host_range(destination, size), route_in(options)), transfer);
-  });
+  return copy_now(stream, source, HostMemory{destination, size}, options, transfer);
 }
 
 mfy_status mfy_copy(mfy_stream* stream, mfy_buffer source, mfy_buffer destination, const mfy_copy_options* options,
                     mfy_transfer* transfer) {
-  return api_call(
-      [&] { report(copy(from_c(stream), from_c(source), from_c(destination), route_in(options)), transfer); });
+  return copy_now(stream, source, destination, options, transfer);
 }
 
 mfy_status mfy_fill(mfy_stream* stream, mfy_buffer destination, const void* element, uint64_t element_size) {

@@ -8,6 +8,7 @@ namespace mfy {
 template <class Function, class... Arguments>
 void call_users_code(std::string_view what, Function function, Arguments... arguments) {
   if (*mfy_last_error() != '\0') mfy_fail(MFY_OK, "");  // an older message must not pass for this function's
+  const UsersCode scope;
   const mfy_status status = function(arguments...);
   if (status == MFY_OK) return;
   const bool is_known = status > MFY_OK && status <= MFY_ERROR_CANCELLED;

@@ -79,7 +79,8 @@ mfy_status mfy_exchange(mfy_team* team, mfy_stream* stream, mfy_buffer source, i
     Team& on = from_c(team);
     const Slice out = from_c(source);
     const Slice in = from_c(destination);
-    if (!is_nobody(on, to) && !is_nobody(on, from) && out.size != 0 && in.size != 0 && share_bytes(out, in)) {
+    if (!is_nobody(on, to) && !is_nobody(on, from) && out.size != 0 && in.size != 0 &&
+        shift_between(Endpoint::of(on.device(), out).location(), Endpoint::of(on.device(), in).location())) {
       fail(Code::overlap, "the source and the destination of the exchange overlap; receive into another buffer");
     }
     const auto send = make_send(on, from_c(stream), out, envelope_for(to, options));

@@ -32,8 +32,19 @@ mfy_status mfy_device_native(mfy_device* device, mfy_backend backend, void** con
 mfy_status mfy_stream_native(mfy_stream* stream, mfy_backend backend, void** queue) {
   return api_call([&] {
     void*& result = required(queue, "the queue to fill in");
-    result = of_api(stream, backend).timeline().begin_external_work();
+    result = of_api(stream, backend).timeline().begin_external_work(true);
   });
+}
+
+mfy_status mfy_stream_begin_native(mfy_stream* stream, mfy_backend backend, void** queue) {
+  return api_call([&] {
+    void*& result = required(queue, "the queue to fill in");
+    result = of_api(stream, backend).timeline().begin_external_work(false);
+  });
+}
+
+mfy_status mfy_stream_end_native(mfy_stream* stream) {
+  return api_call([&] { from_c(stream).timeline().end_external_work(); });
 }
 
 mfy_status mfy_event_native(mfy_event* event, mfy_backend backend, void** native_event) {

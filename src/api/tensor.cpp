@@ -1,4 +1,4 @@
-// The entry points of memferry/c/tensor.h and memferry/interop/dlpack.h.
+// The entry points of memferry/c/tensor.h, but for its copies, and of memferry/interop/dlpack.h.
 #include <memferry/interop/dlpack.h>
 
 #include "api/tensor_boundary.hpp"
@@ -6,7 +6,6 @@
 #include "tensor/dlpack.hpp"
 #include "transfer/binding.hpp"
 #include "transfer/mapping.hpp"
-#include "transfer/strided_copy.hpp"
 
 using namespace mfy;
 
@@ -19,16 +18,6 @@ mfy_status create(mfy_buffer buffer, const mfy_layout* layout, bool read_only, m
     BufferRef memory = slice.allocation ? BufferRef(Ref(*slice.allocation), slice.offset, slice.size) : BufferRef();
     result = to_c(Tensor::over(std::move(memory), from_c(layout), read_only));
   });
-}
-
-/// The layout of the host's side of a copy. Without one, the memory is exactly the tensor's elements.
-Layout host_layout(const mfy_layout* given, Size bytes, const Layout& tensor) {
-  if (given) return from_c(given);
-  if (bytes != tensor.bytes()) {
-    fail(Code::size_mismatch, "the host range has ", Bytes{bytes}, ", and a tensor of ", tensor.dtype, " with shape ",
-         shape_text(tensor), " has ", Bytes{tensor.bytes()});
-  }
-  return Layout::dense(tensor.dtype, tensor.shape());
 }
 
 dlpack::Options options_from_c(const mfy_dlpack_options* options) {
@@ -114,38 +103,6 @@ mfy_status mfy_tensor_map(mfy_stream* stream, mfy_tensor* tensor, mfy_map_mode m
     auto [made, first] = map_tensor(from_c(stream), from_c(tensor), asked);
     address = first;
     result = reinterpret_cast<mfy_mapping*>(made.release());
-  });
-}
-
-mfy_status mfy_tensor_upload(mfy_stream* stream, const void* source, uint64_t size, const mfy_layout* layout,
-                             mfy_tensor* destination, const mfy_copy_options* options, mfy_transfer* transfer) {
-  return api_call([&] {
-    const Tensor& to = from_c(destination);
-    report(copy_strided(from_c(stream), Operand::of(host_range(source, size)), host_layout(layout, size, to.layout),
-                        Operand::of(to.memory_for(true).slice), to.layout, forced_route(options)),
-           transfer);
-  });
-}
-
-mfy_status mfy_tensor_download(mfy_stream* stream, mfy_tensor* source, void* destination, uint64_t size,
-                               const mfy_layout* layout, const mfy_copy_options* options, mfy_transfer* transfer) {
-  return api_call([&] {
-    const Tensor& from = from_c(source);
-    report(copy_strided(from_c(stream), Operand::of(from.memory_for(false).slice), from.layout,
-                        Operand::of(host_range(destination, size)), host_layout(layout, size, from.layout),
-                        forced_route(options)),
-           transfer);
-  });
-}
-
-mfy_status mfy_tensor_copy(mfy_stream* stream, mfy_tensor* source, mfy_tensor* destination,
-                           const mfy_copy_options* options, mfy_transfer* transfer) {
-  return api_call([&] {
-    const Tensor& from = from_c(source);
-    const Tensor& to = from_c(destination);
-    report(copy_strided(from_c(stream), Operand::of(from.memory_for(false).slice), from.layout,
-                        Operand::of(to.memory_for(true).slice), to.layout, forced_route(options)),
-           transfer);
   });
 }
 

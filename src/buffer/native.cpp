@@ -73,7 +73,7 @@ Ref<Allocation> adopt_memory(Device& device, void* handle, Size bytes, bool read
 }
 
 void wait_for_native_event(Stream& stream, void* event) {
-  const Access unknown{nullptr, false, HostWrites::anywhere};
+  const Access unknown{nullptr, false, HostWrites::external};
   stream.submit({&unknown, 1}, [event](Queue& queue, Tick) { queue.wait_native(event); });
 }
 

@@ -4,7 +4,6 @@
 
 #include "cluster/message.hpp"
 #include "cluster/pipeline.hpp"
-#include "transfer/end.hpp"
 
 namespace mfy {
 namespace {

@@ -34,7 +34,7 @@ Pipeline::Pipeline(Team& team, Stream& stream, Slice slice, MessageAccess how) :
 void Pipeline::choose_route() {
   const Slice slice = buffer_.slice;
   const Description& device = slice.allocation->device->description();
-  const End end = End::of(*slice.allocation->device, slice);
+  const Endpoint end = Endpoint::of(*slice.allocation->device, slice);
   const bool engine_reaches_device = access_.takes_device_addresses && team_.facts().message_api == device.api &&
                                      end.place.storage && end.place.storage->address != 0;
   if (access_.forced == Route::staged) {
@@ -90,9 +90,9 @@ void Pipeline::copy_piece(Size index, bool outbound) {
   if (!is_staged() || failure) return;
   failure = failure_of([&] {
     Stream& stream = team_.staging_stream(outbound);
-    const Slice own = piece(index);
-    const Slice slot = slot_for(index);
-    copy(stream, outbound ? own : slot, outbound ? slot : own, Route::none);
+    const Endpoint own = Endpoint::of(stream.device(), piece(index));
+    const Endpoint slot = Endpoint::of(stream.device(), slot_for(index));
+    copy(stream, outbound ? own : slot, outbound ? slot : own);
     slots_[index % depth].copied = event_after(stream);
   });
   if (failure) team_.wait_out_staging();

@@ -46,7 +46,8 @@ Ref<Device> Device::open(const DeviceId& wanted) {
   }
   // Outside the lock: a driver may take a second to make a context.
   tell_observers(&Observer::start);
-  set_thread_limit(count_setting("MEMFERRY_THREADS").value_or(0));
+  set_thread_limit(Workers::cpu, count_setting("MEMFERRY_THREADS").value_or(0));
+  set_thread_limit(Workers::io, count_setting("MEMFERRY_IO_THREADS").value_or(0));
   streaming_from = size_setting("MEMFERRY_STREAMING_FROM").value_or(default_streaming_from);
   auto backend = wanted.adopted.context ? driver.adopt(wanted.adopted) : driver.open(wanted.index);
   if (wanted.adopted.context && wanted.adopted != backend->native()) return open({wanted.api, 0, backend->native()});

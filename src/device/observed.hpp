@@ -21,16 +21,7 @@ class Observations {
 /// its bytes as the result.
 Transfer observe(Stream& stream, const Operation& operation, const std::function<Transfer()>& work);
 
-/// A transfer that is not empty.
-template <class Work>
-Transfer observed(Stream& stream, const char* name, Timing timing, MemoryAccess from, MemoryAccess to, Work&& work) {
-  if (!is_observed()) [[likely]] {
-    return work();
-  }
-  return observe(stream, {name, Operation::Kind::transfer, timing, std::array{from, to}}, std::ref(work));
-}
-
-/// Any other operation.
+/// The same for an operation that is no transfer, and only while somebody observes.
 template <class Work>
 void observed(Stream& stream, const Operation& operation, Work&& work) {
   if (!is_observed()) [[likely]] {

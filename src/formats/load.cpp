@@ -1,7 +1,6 @@
 #include "formats/load.hpp"
 
 #include "buffer/allocate.hpp"
-#include "formats/blocks.hpp"
 #include "transfer/file/file_read.hpp"
 #include "transfer/plan/overlap.hpp"
 #include "transfer/strided_copy.hpp"
@@ -23,7 +22,7 @@ struct Part {
   Layout layout;      // dense, in the file's order
   FileRegion region;  // if it is not empty
   BufferRef memory{};
-  bool is_rearranged = false;  // its tensor has another layout
+  std::optional<Strides> rearranged{};  // the copy to its tensor, if that has another layout
   bool follows_padding = false;
 
   bool needs_memory() const { return !request->tensor && layout.size != 0; }
@@ -37,21 +36,21 @@ class Load {
 
   Transfer run(std::span<LoadRequest> requests) {
     plan(requests);
-    FileJob job(options_, total_, text("loading ", in_quotes(file_.path())));
+    FileCall call(stream_, options_, total_, text("loading ", in_quotes(file_.path())));
     allocate_all();
     std::vector<FileRead> reads;
     reads.reserve(parts_.size());
     for (Part& part : parts_) {
-      if (part.layout.size == 0 || part.is_rearranged) continue;
+      if (part.layout.size == 0 || part.rearranged) continue;
       if (!part.request->tensor) check_destination(stream_, part.memory.slice, options_.forced);
       reads.push_back({std::move(part.region), part.memory.slice, part.follows_padding});
     }
-    read_regions(stream_, reads, job);
+    read_regions(call, reads);
     for (Part& part : parts_) {
-      if (part.is_rearranged) read_rearranged(part, job);
+      if (part.rearranged) read_rearranged(call, part.region, part.memory.slice, *part.rearranged);
       if (!part.request->tensor) part.request->tensor = Tensor::over(std::move(part.memory), std::move(part.layout));
     }
-    return job.finish(stream_);
+    return call.finish();
   }
 
  private:
@@ -77,7 +76,7 @@ class Load {
       about(entry, [&] {
         Part& part = parts_.emplace_back(part_of(entry, request));
         if (request.tensor) aim_at(*request.tensor, part);
-        if (part.memory.slice.size != 0 && !part.is_rearranged) destinations.push_back(part.memory.slice);
+        if (part.memory.slice.size != 0 && !part.rearranged) destinations.push_back(part.memory.slice);
         total_ += part.layout.size;
       });
     }
@@ -109,8 +108,8 @@ class Load {
     if (part.layout.size == 0) return;
     part.memory = tensor.memory_for(true);
     const Strides strides = strides_between(part.layout, tensor.layout);
-    part.is_rearranged = !strides.axes.empty();
-    if (part.is_rearranged) {
+    if (!strides.axes.empty()) {
+      part.rearranged = strides;
       check_no_route_forced(options_);
       if (self_overlap(strides)) fail(Code::overlap, "the destination overlaps itself");
     } else {
@@ -150,20 +149,6 @@ class Load {
       }
     }
     if (!sharers.empty()) give_sharers();
-  }
-
-  void read_rearranged(const Part& part, FileJob& job) const {
-    const Pages scratch(std::min(part.layout.size, block_bytes));
-    ParallelReads reads(options_.direct_io);
-    reads.expect(scratch.range().size());
-    Size at = 0;
-    for_each_block(in_order(part.request->tensor->layout, order_of(entry_of(part))), [&](const Layout& block) {
-      reads.add(part.region, at, block.bytes(), scratch.data());
-      at += reads.run();
-      copy_strided(stream_, Operand::of(Range::of(scratch.data(), block.bytes())),
-                   Layout::dense(block.dtype, block.shape()), Operand::of(part.memory.slice), block, Route::none);
-      job.advance(Route::packed, block.bytes());
-    });
   }
 
   Stream& stream_;

@@ -1,6 +1,5 @@
 #include "formats/save.hpp"
 
-#include "formats/blocks.hpp"
 #include "formats/npy.hpp"
 #include "formats/safetensors.hpp"
 #include "transfer/file/file_write.hpp"
@@ -35,7 +34,7 @@ class Save {
       part.memory.slice = part.memory.slice.part(strides.offset[source], entry.size);
     } else {
       check_no_route_forced(options_);
-      part.rearranged = in_order(layout, order);
+      part.rearranged = strides;
     }
     check_source(stream_, part.memory.slice, options_.forced);
     total_ += entry.size;
@@ -44,37 +43,27 @@ class Save {
 
   Transfer write(const std::string& path, std::string_view header) {
     OutputFile file(path, header.size() + total_, options_.direct_io);
-    FileJob job(options_, total_, text("saving ", in_quotes(path)));
+    FileCall call(stream_, options_, total_, text("saving ", in_quotes(path)));
     file.append(std::as_bytes(std::span(header)));
     std::vector<Slice> dense;
     for (const Part& part : parts_) {
       if (part.rearranged) {
-        write_slices(stream_, std::exchange(dense, {}), file, job);
-        write_rearranged(part.memory.slice, *part.rearranged, file, job);
+        write_slices(call, std::exchange(dense, {}), file);
+        write_rearranged(call, part.memory.slice, *part.rearranged, file);
       } else {
         dense.push_back(part.memory.slice);
       }
     }
-    write_slices(stream_, dense, file, job);
+    write_slices(call, dense, file);
     file.commit();
-    return job.finish(stream_);
+    return call.finish();
   }
 
  private:
   struct Part {
     BufferRef memory;
-    std::optional<Layout> rearranged{};  // none if the memory is the file's bytes as they are
+    std::optional<Strides> rearranged{};  // the copy to the file; none if the memory is the file's bytes as they are
   };
-
-  void write_rearranged(Slice memory, const Layout& layout, OutputFile& file, FileJob& job) const {
-    const Pages scratch(std::min(layout.bytes(), block_bytes));
-    for_each_block(layout, [&](const Layout& block) {
-      copy_strided(stream_, Operand::of(memory), block, Operand::of(Range::of(scratch.data(), block.bytes())),
-                   Layout::dense(block.dtype, block.shape()), Route::none);
-      file.append({scratch.data(), block.bytes()});
-      job.advance(Route::packed, block.bytes());
-    });
-  }
 
   Stream& stream_;
   const FileOptions& options_;

@@ -3,7 +3,7 @@
 
 #include "formats/header.hpp"
 #include "tensor/tensor.hpp"
-#include "transfer/file/file_job.hpp"
+#include "transfer/file/file_call.hpp"
 
 namespace mfy {
 

@@ -44,7 +44,7 @@ class Allocator {
   [[noreturn]] void fail_short(Memory memory, Size bytes, const Failure& cause);
 
   Ref<Allocation> find(Size device_address);
-  Staging& staging() { return staging_; }
+  StagingRing& staging() { return staging_; }
   const std::shared_ptr<Budget>& budget(Memory memory) const {
     return memory == Memory::pinned ? pinned_budget_ : device_budget_;
   }
@@ -68,7 +68,7 @@ class Allocator {
   const std::shared_ptr<Budget> pinned_budget_;
   std::atomic<Size> cached_limit_;
   std::array<Pool, 3> pools_;  // in the order of Memory
-  Staging staging_;
+  StagingRing staging_;
 };
 
 }  // namespace mfy

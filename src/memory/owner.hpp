@@ -3,6 +3,8 @@
 
 #include <memory>
 
+#include "backend/call_scope.hpp"
+
 namespace mfy {
 
 struct OwnerCallback {
@@ -25,7 +27,9 @@ class Owner {
   Owner(const Owner&) = delete;
   Owner& operator=(const Owner&) = delete;
   ~Owner() {
-    if (committed_) callback_.release(callback_.data);
+    if (!committed_) return;
+    const UsersCode scope;
+    callback_.release(callback_.data);
   }
 
  private:

@@ -80,8 +80,8 @@ class alignas(cache_line) Timeline {
 
   /// Only inside `submit`: the operation writes this host memory.
   void note_host_write(Range range, Tick tick);
-  /// Waits for queued work that may write into `range`.
-  void wait_for_writes_to(Range range);
+  /// Waits for queued work that may write into `range`. `only_ours`: external work is known not to.
+  void wait_for_writes_to(Range range, bool only_ours);
   /// Records a fence now, for an event. `writes` receives what is still to be written before it.
   TickFence record(bool timed, HostWrites& writes);
   /// Orders later operations after `point` of `other`, on the device if it can be, else by waiting here.
@@ -89,8 +89,10 @@ class alignas(cache_line) Timeline {
   void wait_event(Timeline& other, const TickFence& point, const HostWrites& writes);
   /// The same for the sake of memory that both use: they go on whatever becomes of the other's operations.
   void wait_for_reuse(Timeline& other, Tick tick);
-  /// Hands out the driver's queue, for external work.
-  void* begin_external_work();
+  /// Hands out the driver's queue, for external work: for good, or until the matching call of the next.
+  void* begin_external_work(bool for_good);
+  /// What the application has queued meanwhile counts as one operation.
+  void end_external_work();
   /// A tick that stands after whatever the application has queued since operation `since`.
   Tick tick_after_native_work(Tick since) noexcept;
 
@@ -125,6 +127,8 @@ class alignas(cache_line) Timeline {
   std::atomic<Size> events{0};  // the live ones
 
  private:
+  static constexpr Size handed_out = Size{1} << 63;  // among the external users, the one who never leaves
+
   Tick next_tick();
   TickFence add_fence(Tick tick, bool timed) { return fences_.record(*queue_, tick, timed, completed()); }
   void complete(Tick tick);

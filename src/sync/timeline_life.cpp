@@ -34,7 +34,7 @@ Timeline& Timeline::open(const Device& device, std::shared_ptr<Queue> queue, boo
   const std::lock_guard lock(timeline->mutex_);
   timeline->device_ = &device;
   timeline->queue_ = std::move(queue);
-  timeline->external_users_ = is_adopted ? 1 : 0;
+  timeline->external_users_ = is_adopted ? handed_out : 0;
   timeline->runs_late_ = runs_late;
   timeline->closed_ = false;
   timeline->opened_at_ = timeline->submitted();

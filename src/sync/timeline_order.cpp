@@ -7,7 +7,7 @@ TickFence Timeline::record(bool timed, HostWrites& writes) {
   const std::lock_guard lock(mutex_);
   check();
   host_writes_.for_each_after(completed_, [&](Range range) { writes.add(range, Tick{1}, Tick::none); });
-  if (has_external_work()) writes.add(HostWrites::anywhere, Tick{1}, Tick::none);
+  if (has_external_work()) writes.add(HostWrites::external, Tick{1}, Tick::none);
   // A timed fence is itself work, and external work was never counted.
   return add_fence(timed || has_external_work() ? next_tick() : submitted(), timed);
 }
@@ -17,11 +17,11 @@ void Timeline::note_host_write(Range range, Tick tick) {
   last_host_write_.store(tick, std::memory_order_release);
 }
 
-void Timeline::wait_for_writes_to(Range range) {
-  if (has_external_work()) return drain();
+void Timeline::wait_for_writes_to(Range range, bool only_ours) {
+  if (has_external_work() && !only_ours) return drain();
   if (reached(last_host_write_.load(std::memory_order_acquire))) return;
   std::unique_lock lock(mutex_);
-  const Tick tick = host_writes_.last_write_to(range);
+  const Tick tick = host_writes_.last_write_to(range, only_ours);
   lock.unlock();
   wait(tick);
 }
@@ -61,11 +61,18 @@ void Timeline::wait_for_reuse(Timeline& other, Tick tick) {
   if (!on_device) other.pass(point);
 }
 
-void* Timeline::begin_external_work() {
+void* Timeline::begin_external_work(bool for_good) {
   const std::lock_guard lock(mutex_);
   check();
-  ++external_users_;
+  for_good ? external_users_ |= handed_out : external_users_ += 1;
   return queue_->native();
+}
+
+void Timeline::end_external_work() {
+  const std::lock_guard lock(mutex_);
+  if ((external_users_ & ~handed_out) == 0) fail(Code::misuse, "no native work has been begun on this stream");
+  if (!closed_) next_tick();
+  --external_users_;
 }
 
 Tick Timeline::tick_after_native_work(Tick since) noexcept {

@@ -1,11 +1,5 @@
 #include "transfer/batch_copy.hpp"
 
-#include "transfer/copy.hpp"
-#include "transfer/import_sync.hpp"
-#include "transfer/observed_scatter.hpp"
-#include "transfer/plan/overlap.hpp"
-#include "transfer/scattered_move.hpp"
-
 namespace mfy {
 namespace {
 
@@ -27,20 +21,21 @@ void merge_neighbours(Pieces& pieces) {
   pieces.resize(kept);
 }
 
-/// The pieces lie within the operands. `name(position)` says which one that is to the user.
+/// The pieces lie within the endpoints. `name(position)` says which one that is to the user.
 template <class Name>
-Transfer move_list(Stream& stream, const Operand& from, const Operand& to, Pieces& pieces, Route forced, Name name) {
-  const std::optional<Role> home = home_side(from, to, pieces);
-  if (const auto collision = find_collision(pieces, home ? std::nullopt : shift_between(from, to))) {
+Transfer move_list(Stream& stream, const Endpoints& ends, Pieces& pieces, CopyOptions options, Name name) {
+  const Overlap overlap = overlap_of(ends);
+  const bool is_sync = is_own_home(overlap, pieces);
+  if (const auto collision = find_collision(pieces, is_sync ? std::nullopt : overlap.shift)) {
     fail(Code::overlap, "the destination of ", name(collision->written), " overlaps the ",
          collision->other_is_read ? "source" : "destination", " of ", name(collision->other));
   }
   merge_neighbours(pieces);
   if (pieces.empty()) return counted(stream, nothing_moved);
-  if (home) return counted(stream, copy_with_home(stream, from, to, std::move(pieces), *home, forced));
-  const Spans ends = checked_spans(stream, from, to);
-  return counted(stream, observed(stream, from, to, pieces, std::nullopt,
-                                  [&] { return move_scattered(stream, ends, pieces, timing_of(from, to), forced); }));
+  for (const Role role : {source, destination}) check_access(stream.device(), ends[role], role == destination, true);
+  CheckedCopy<Pieces> copy{ends, std::move(pieces), timing_of(ends)};
+  if (is_sync && overlap.in_home) make_import_sync(copy, *overlap.in_home);
+  return carry_out(stream, copy, options);
 }
 
 /// How many blocks a layer has room for on one side.
@@ -57,11 +52,10 @@ Size blocks_in_layer(const Blocks& blocks, Role role, Size bytes) {
 
 }  // namespace
 
-Transfer copy_pieces(Stream& stream, const Operand& from, const Operand& to, Pieces pieces, Size element_size,
-                     Route forced) {
+Transfer copy_pieces(Stream& stream, const Endpoints& ends, Pieces pieces, Size element_size, CopyOptions options) {
   stream.timeline().check();
   if (element_size == 0) fail(Code::invalid_argument, "the element size is 0");
-  const std::array elements{from.size() / element_size, to.size() / element_size};
+  const std::array elements{ends[source].size() / element_size, ends[destination].size() / element_size};
   for (Piece& piece : pieces) {
     for (const Role role : {source, destination}) {
       if (!fits(piece.offset[role], piece.bytes, elements[role])) {
@@ -72,13 +66,14 @@ Transfer copy_pieces(Stream& stream, const Operand& from, const Operand& to, Pie
     }
     piece.bytes *= element_size;
   }
-  return move_list(stream, from, to, pieces, forced, [](Size position) { return text("piece ", position); });
+  return move_list(stream, ends, pieces, options, [](Size position) { return text("piece ", position); });
 }
 
-Transfer copy_blocks(Stream& stream, const Operand& from, const Operand& to, const Blocks& blocks, Route forced) {
+Transfer copy_blocks(Stream& stream, const Endpoints& ends, const Blocks& blocks, CopyOptions options) {
   stream.timeline().check();
   if (blocks.count == 0 || blocks.size == 0) return counted(stream, nothing_moved);
-  const std::array room{blocks_in_layer(blocks, source, from.size()), blocks_in_layer(blocks, destination, to.size())};
+  const std::array room{blocks_in_layer(blocks, source, ends[source].size()),
+                        blocks_in_layer(blocks, destination, ends[destination].size())};
 
   Pieces pieces;
   pieces.reserve(std::min(blocks.count, room[destination]) * blocks.layers);
@@ -101,7 +96,7 @@ Transfer copy_blocks(Stream& stream, const Operand& from, const Operand& to, con
       pieces.push_back(piece);
     }
   }
-  return move_list(stream, from, to, pieces, forced, [&](Size position) {
+  return move_list(stream, ends, pieces, options, [&](Size position) {
     return text("block ", position % blocks.count,
                 blocks.layers == 1 ? "" : text(" in layer ", position / blocks.count));
   });

@@ -1,13 +1,12 @@
 // Copies of many pieces: every check, then the move. Each is counted in its stream's statistics.
 #pragma once
 
-#include "transfer/operand.hpp"
+#include "transfer/checked_copy.hpp"
 
 namespace mfy {
 
-/// At most one operand is a host range. The pieces count elements of `element_size`, and may be empty.
-Transfer copy_pieces(Stream& stream, const Operand& from, const Operand& to, Pieces pieces, Size element_size,
-                     Route forced);
+/// At most one endpoint is a host range. The pieces count elements of `element_size`, and may be empty.
+Transfer copy_pieces(Stream& stream, const Endpoints& ends, Pieces pieces, Size element_size, CopyOptions options);
 
 struct Blocks {
   Size size = 0;
@@ -17,6 +16,6 @@ struct Blocks {
   std::array<Size, 2> layer_stride{};
 };
 
-Transfer copy_blocks(Stream& stream, const Operand& from, const Operand& to, const Blocks& blocks, Route forced);
+Transfer copy_blocks(Stream& stream, const Endpoints& ends, const Blocks& blocks, CopyOptions options);
 
 }  // namespace mfy

@@ -4,6 +4,7 @@
 
 #include "base/cpu/cpu_scatter.hpp"
 #include "buffer/allocate.hpp"
+#include "transfer/plan/spans.hpp"
 #include "transfer/rearrange.h"
 
 namespace mfy {
@@ -34,21 +35,21 @@ Program& program_of(Device& device, Own kernel) {
                                {kernel == Own::strided ? "mfy_copy_strided" : "mfy_copy_table", code_for(device), ""});
 }
 
-/// A span as a kernel takes it: a whole buffer or an address, and an offset from that.
+/// An endpoint as a kernel takes it: a whole buffer or an address, and an offset from that.
 struct KernelOperand {
   LaunchArgument buffer;
   Size offset = 0;
   Size skew = 0;  // how far the buffer's start lies from a multiple of the largest unit
 };
 
-KernelOperand operand_of(Device& device, const Span& span, ArgumentKind kind) {
-  const Place place = span.end.place;
+KernelOperand operand_of(Device& device, const Endpoint& end, ArgumentKind kind) {
+  const Place place = end.place;
   if (!place.storage) {
-    const Size address = device.pins().device_address(*device.backend(), span.host_range());
-    return {{kind, span.bytes, nullptr, {}, address}, 0, address % widest_kernel_unit};
+    const Size address = device.pins().device_address(*device.backend(), end.host_range());
+    return {{kind, end.size(), nullptr, {}, address}, 0, address % widest_kernel_unit};
   }
   // A buffer that wraps the user's memory is aligned as that is.
-  const Size start = span.end.visible ? address_of(span.end.visible) - place.offset : place.storage->address;
+  const Size start = end.visible ? address_of(end.visible) - place.offset : place.storage->address;
   return {{kind, place.storage->size, nullptr, {place.storage, 0}, place.storage->address},
           place.offset,
           start % widest_kernel_unit};
@@ -84,17 +85,21 @@ mfy_strided_job take_job(Strides& outer, Size from_start, Size to_start) {
 
 }  // namespace
 
-bool kernels_reach(Device& device, const Span& span) {
-  return span.end.place.storage || (span.end.pinned && device.description().has_addresses &&
-                                    device.pins().device_address(*device.backend(), span.host_range()) != 0);
+bool kernels_reach(Device& device, const Endpoint& end) {
+  return end.place.storage || (end.pinned && device.description().has_addresses &&
+                               device.pins().device_address(*device.backend(), end.host_range()) != 0);
 }
 
-Ref<Allocation> take_workspace(Stream& stream, Size bytes) {
-  Ref<Allocation> workspace;
-  if (bytes > room_in(stream.device(), Memory::device)) return workspace;
-  const BlockRequest request{.bytes = bytes, .stream = &stream.timeline(), .may_follow = false};
-  ignore_errors([&] { workspace = allocate(stream.device(), Memory::device, request); });
-  return workspace;
+Workspace Workspace::take(Stream& stream, Size bytes) {
+  Device& device = stream.device();
+  const BlockRequest request{
+      .bytes = std::min(bytes, largest_workspace), .stream = &stream.timeline(), .may_follow = false};
+  Workspace taken;
+  if (!has_kernels(device) || request.bytes > room_in(device, Memory::device)) return taken;
+  if (ignore_errors([&] { taken.memory = allocate(device, Memory::device, request); })) {
+    taken.end = Endpoint::of(device, Slice::of(*taken.memory));
+  }
+  return taken;
 }
 
 bool has_kernels(Device& device) {
@@ -109,11 +114,11 @@ bool has_kernels(Device& device) {
   }
 }
 
-void launch_strided(Stream& stream, const Span& from, const Span& to, const Strides& strides) {
+void launch_strided(Stream& stream, const Endpoints& ends, const Strides& strides) {
   Device& device = stream.device();
-  const KernelOperand in = operand_of(device, from, ArgumentKind::const_buffer);
-  const KernelOperand out = operand_of(device, to, ArgumentKind::buffer);
-  const std::array accesses{from.read(), to.write()};
+  const KernelOperand in = operand_of(device, ends[source], ArgumentKind::const_buffer);
+  const KernelOperand out = operand_of(device, ends[destination], ArgumentKind::buffer);
+  const std::array accesses = accesses_of(ends);
   if (device.description().runs_host_kernels()) {
     return stream.submit_host_work(accesses, [=] { cpu_copy(host_pointer(out), host_pointer(in), strides); });
   }
@@ -134,13 +139,14 @@ void launch_strided(Stream& stream, const Span& from, const Span& to, const Stri
   });
 }
 
-void launch_table(Stream& stream, const Span& table, Size count, Size bytes, const Span& from, const Span& to) {
+void launch_table(Stream& stream, const Endpoints& ends, const Endpoint& table, Size bytes) {
+  const Size count = table.size() / sizeof(Piece);
   Device& device = stream.device();
   const Description& description = device.description();
   const KernelOperand list = operand_of(device, table, ArgumentKind::const_buffer);
-  const KernelOperand in = operand_of(device, from, ArgumentKind::const_buffer);
-  const KernelOperand out = operand_of(device, to, ArgumentKind::buffer);
-  const std::array accesses{table.read(), from.read(), to.write()};
+  const KernelOperand in = operand_of(device, ends[source], ArgumentKind::const_buffer);
+  const KernelOperand out = operand_of(device, ends[destination], ArgumentKind::buffer);
+  const std::array accesses{table.read(), ends[source].read(), ends[destination].write()};
   if (description.runs_host_kernels()) {
     const std::span pieces(reinterpret_cast<const Piece*>(host_pointer(list)), count);
     return stream.submit_host_work(accesses, [=] { cpu_copy(host_pointer(out), host_pointer(in), pieces); });

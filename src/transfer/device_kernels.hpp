@@ -1,38 +1,28 @@
 // Launching the library's own kernels, which rearrange bytes on a device, and the bounded memory that they work in.
 #pragma once
 
-#include "base/pieces.hpp"
-#include "transfer/end.hpp"
+#include "transfer/endpoint.hpp"
 
 namespace mfy {
 
-/// The first `bytes` from an end.
-struct Span {
-  End end;
-  Size bytes = 0;
-
-  Access read() const { return end.read(); }
-  Access write() const { return end.write(bytes); }
-  Range host_range() const { return Range::of(end.host, bytes); }
-};
-
 /// Whether the device's kernels can name it: device memory, or pinned memory that has one range of device addresses.
-bool kernels_reach(Device& device, const Span& span);
+bool kernels_reach(Device& device, const Endpoint& end);
 
-/// Device memory for one transfer, which its steps use one after another. Null, at once, if there is no room.
-Ref<Allocation> take_workspace(Stream& stream, Size bytes);
-inline Span span_of(Stream& stream, Allocation& workspace) {
-  return {End::of(stream.device(), Slice::of(workspace)), workspace.size};
-}
-
-/// Builds them on first use. False if the driver cannot, and then the two below must not be called.
+/// Builds them on first use. False if the driver cannot, and then the two launches must not be called.
 bool has_kernels(Device& device);
 
-void launch_strided(Stream& stream, const Span& from, const Span& to, const Strides& strides);
+/// Device memory for one transfer, which its steps use one after another, on one stream.
+struct Workspace {
+  /// Of `bytes` or largest_workspace. None, at once, if there is no room for it or there are no kernels to use it.
+  static Workspace take(Stream& stream, Size bytes);
+  explicit operator bool() const { return static_cast<bool>(memory); }
 
-/// A piece in a table has at most this many bytes, so that no work item is left with much more than the others.
-inline constexpr Size largest_table_piece = 64 * kib;
-/// Copies the `count` Pieces that `table` holds, which have `bytes` in all.
-void launch_table(Stream& stream, const Span& table, Size count, Size bytes, const Span& from, const Span& to);
+  Ref<Allocation> memory;
+  Endpoint end;
+};
+
+void launch_strided(Stream& stream, const Endpoints& ends, const Strides& strides);
+/// Copies the Pieces that `table` holds, which have `bytes` in all.
+void launch_table(Stream& stream, const Endpoints& ends, const Endpoint& table, Size bytes);
 
 }  // namespace mfy

@@ -4,8 +4,9 @@
 
 #include "base/cpu/cpu_copy.hpp"
 #include "device/observed.hpp"
-#include "transfer/move.hpp"
-#include "transfer/staged.hpp"
+#include "transfer/commands.hpp"
+#include "transfer/scheduler/job.hpp"
+#include "transfer/scheduler/staged_copy.hpp"
 
 namespace mfy {
 namespace {
@@ -24,13 +25,12 @@ Pattern shortest_period(Pattern element) {
   return element;
 }
 
-void fill_by_doubling(Stream& stream, const End& to, Size bytes, Pattern pattern) {
+void fill_by_doubling(Stream& stream, const Endpoint& to, Size bytes, Pattern pattern) {
   std::vector<std::byte> seed(std::min(bytes, divide_up(seed_bytes, pattern.size()) * pattern.size()));
   cpu_fill(seed.data(), seed.size(), pattern);
-  stage_in(stream, to, seed.size(), WithoutSlot::go_on,
-           [&](std::byte* room, Size at, Size count) { std::memcpy(room, seed.data() + at, count); });
+  run_job(staged_spans(stream, {Endpoint::of_staging(seed.data(), seed.size()), to}, contiguous(seed.size()), source));
   if (seed.size() == bytes) return;
-  const Access access = to.write(bytes);
+  const Access access = to.write();
   stream.submit({&access, 1}, [&](Queue& queue, Tick) {
     for (Size done = seed.size(); done < bytes; done *= 2) {
       queue.copy(to.place, to.place + done, std::min(done, bytes - done));
@@ -38,9 +38,9 @@ void fill_by_doubling(Stream& stream, const End& to, Size bytes, Pattern pattern
   });
 }
 
-void fill_end(Stream& stream, const End& to, Size bytes, Pattern pattern) {
+void fill_end(Stream& stream, const Endpoint& to, Size bytes, Pattern pattern) {
   const Description& device = stream.device().description();
-  const Access access = to.write(bytes);
+  const Access access = to.write();
   if (to.host && (device.runs_host_work || !to.place.storage)) {
     return run_on_cpu(
         stream, {&access, 1}, bytes, Timing::queued, [&] { cpu_fill(to.host, bytes, pattern); },
@@ -68,7 +68,7 @@ void fill(Stream& stream, Slice to, Pattern element) {
   }
   if (to.size == 0) return;
   check_writable(to);
-  const End end = End::of(stream.device(), to);
+  const Endpoint end = Endpoint::of(stream.device(), to);
   // In C the element may be one of the buffer's own, which the fill is about to overwrite.
   std::vector<std::byte> apart;
   if (end.host && Range::of(end.host, to.size).touches(Range::of(element.data(), element.size()))) {

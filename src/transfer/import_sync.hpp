@@ -1,21 +1,37 @@
-// Strided and batched moves between an import and the same places in its home. They leave the gaps alone.
+// Moves between an import and the same places in its home: a publish or a fetch, of all its bytes or of some.
 #pragma once
 
-#include "transfer/copy.hpp"
-#include "transfer/operand.hpp"
+#include "transfer/commands.hpp"
+#include "transfer/execute.hpp"
 
 namespace mfy {
 
-/// A publish or fetch of the bytes that `shape` names, which is alike on both sides and not empty. It checks nothing.
-template <class Shape>
-Transfer synchronise(Stream& stream, Slice import, const Shape& shape, Towards towards, Timing timing, Route forced);
+inline constexpr Transfer shared_with_home{Route::none, "the import is shared with its home", 0};
 
-/// The side of a copy that is, byte for byte, the other side's own place in its home; if one is.
-template <class Shape>
-std::optional<Role> home_side(const Operand& from, const Operand& to, const Shape& shape);
+/// The import and its home, with the home on that side.
+inline Endpoints with_home(Device& device, const Slice& import, Role home) {
+  const Endpoint own = Endpoint::of(device, import);
+  return with_end({own, own}, home, Endpoint::home_of(device, import));
+}
 
-/// Such a copy is a publish or a fetch that waits.
+/// The shape is alike on both sides and not empty. It checks nothing.
 template <class Shape>
-Transfer copy_with_home(Stream& stream, const Operand& from, const Operand& to, Shape shape, Role home, Route forced);
+Transfer sync_import(Stream& stream, const Slice& import, const Shape& shape, Role home, Timing timing,
+                     CopyOptions options = {}) {
+  Transfer moved = shared_with_home;
+  on_owning_device(stream, Endpoint::of(stream.device(), import), [&](Stream& near) {
+    const Endpoints ends = with_home(near.device(), import, home);
+    if (!import.allocation->is_shared_import()) {
+      moved = execute_copy(near, ends, shape, timing, options);
+      return;
+    }
+    near.timeline().waiting_on_failure([&] {
+      // A driver that wraps memory may keep a copy of it. One that shares it sees that the two ends are the same bytes.
+      if (ends[other_than(home)].place.storage) submit_copy(near, ends, shape);
+      if (timing != Timing::queued) near.wait_for_host_access(accesses_of(ends));
+    });
+  });
+  return moved;
+}
 
 }  // namespace mfy

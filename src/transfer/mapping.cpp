@@ -3,9 +3,6 @@
 #include "buffer/allocate.hpp"
 #include "device/observed.hpp"
 #include "transfer/import_sync.hpp"
-#include "transfer/move.hpp"
-#include "transfer/observed_scatter.hpp"
-#include "transfer/scattered_move.hpp"
 #include "transfer/strided_copy.hpp"
 
 namespace mfy {
@@ -34,7 +31,7 @@ Mapping::Mapping(Stream& stream, Slice slice, MapMode mode, std::optional<Stride
       const std::array touches{touch(writes(), false), touch(true, true)};
       const bool writes_home = slice.home() && !mapped_->read_only;
       observed(stream, {"map", Operation::Kind::other, Timing::finished, {touches.data(), writes_home ? 2U : 1U}}, [&] {
-        on_owning_device(stream, End::of(stream.device(), slice), [this](Stream& near) { open(near); });
+        on_owning_device(stream, Endpoint::of(stream.device(), slice), [this](Stream& near) { open(near); });
       });
     } catch (...) {
       mapped_->end_mapping(writes());
@@ -57,7 +54,7 @@ void Mapping::open(Stream& near) {
     method_ = Method::home;
     data_ = slice_.home();
     // The device cannot have written a read-only import, and its home may not be written.
-    if (reads && !mapped_->read_only) synchronise_home(near, Towards::home, Timing::finished);
+    if (reads && !mapped_->read_only) synchronise_home(near, destination, Timing::finished);
   } else if (slice_.host()) {
     data_ = slice_.host();
   } else if (driver_maps) {
@@ -66,15 +63,15 @@ void Mapping::open(Stream& near) {
     return near.timeline().drain();
   } else {
     open_shadow(near);
-    if (reads) move_bytes(near, End::of(near.device(), slice_), End::of_room(data_), slice_.size, Timing::finished);
+    const Endpoints ends{Endpoint::of(near.device(), slice_), Endpoint::of_staging(data_, slice_.size)};
+    if (reads) execute_copy(near, ends, Whole{}, Timing::finished);
   }
   near.wait_for_host_access({&access, 1});
 }
 
 /// The gaps between a tensor's elements may hold writes, on either side, that have not been synchronised.
-void Mapping::synchronise_home(Stream& near, Towards towards, Timing timing) {
-  elements_ ? synchronise(near, slice_, *elements_, towards, timing, Route::none)
-            : synchronise(near, slice_, towards, timing);
+void Mapping::synchronise_home(Stream& near, Role home, Timing timing) {
+  elements_ ? sync_import(near, slice_, *elements_, home, timing) : sync_import(near, slice_, Whole{}, home, timing);
 }
 
 void Mapping::open_shadow(Stream& near) {
@@ -93,7 +90,7 @@ void Mapping::close(Stream& near) {
     const Access access{slice_.allocation, writes()};
     near.submit({&access, 1}, [this](Queue& queue, Tick) { queue.unmap(slice_.place(), data_); });
   } else if (method_ == Method::home) {
-    synchronise_home(near, Towards::device, Timing::queued);
+    synchronise_home(near, source, Timing::queued);
   } else {
     close_shadow(near);
   }
@@ -101,11 +98,11 @@ void Mapping::close(Stream& near) {
 
 /// Another stream may have written the gaps between a tensor's elements since the shadow was made.
 void Mapping::close_shadow(Stream& near) {
-  const End from = pinned_shadow_ ? End::of(near.device(), Slice::of(*pinned_shadow_)) : End::of_room(data_);
-  const End to = End::of(near.device(), slice_);
+  const Endpoint from = pinned_shadow_ ? Endpoint::of(near.device(), Slice::of(*pinned_shadow_))
+                                       : Endpoint::of_staging(data_, slice_.size);
+  const Endpoint to = Endpoint::of(near.device(), slice_);
   const Timing timing = pinned_shadow_ ? Timing::queued : Timing::source_read;
-  elements_ ? move_scattered(near, {Span{from, slice_.size}, Span{to, slice_.size}}, *elements_, timing, Route::none)
-            : move_bytes(near, from, to, slice_.size, timing);
+  elements_ ? execute_copy(near, {from, to}, *elements_, timing) : execute_copy(near, {from, to}, Whole{}, timing);
 }
 
 void Mapping::unmap() {
@@ -113,8 +110,9 @@ void Mapping::unmap() {
   if (!ends_writes_to_home && (method_ == Method::in_place || (method_ != Method::driver && !writes()))) return;
   try {
     const MemoryAccess written = touch(true, false);
-    observed(*stream_, {"unmap", Operation::Kind::other, Timing::queued, {&written, writes() ? 1U : 0U}},
-             [&] { on_owning_device(*stream_, End::of(device(), slice_), [this](Stream& near) { close(near); }); });
+    observed(*stream_, {"unmap", Operation::Kind::other, Timing::queued, {&written, writes() ? 1U : 0U}}, [&] {
+      on_owning_device(*stream_, Endpoint::of(device(), slice_), [this](Stream& near) { close(near); });
+    });
   } catch (...) {
     stream_->timeline().failure.lose_queue(current_failure());
     throw;

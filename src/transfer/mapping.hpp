@@ -3,7 +3,7 @@
 
 #include "device/operation.hpp"
 #include "tensor/tensor.hpp"
-#include "transfer/copy.hpp"
+#include "transfer/checked_copy.hpp"
 
 namespace mfy {
 
@@ -36,7 +36,7 @@ class Mapping {
   void open_shadow(Stream& near);
   void close(Stream& near);
   void close_shadow(Stream& near);
-  void synchronise_home(Stream& near, Towards towards, Timing timing);
+  void synchronise_home(Stream& near, Role home, Timing timing);
 
   const Ref<Stream> stream_;
   const Slice slice_;

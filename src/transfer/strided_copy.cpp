@@ -1,11 +1,5 @@
 #include "transfer/strided_copy.hpp"
 
-#include "transfer/copy.hpp"
-#include "transfer/import_sync.hpp"
-#include "transfer/observed_scatter.hpp"
-#include "transfer/plan/overlap.hpp"
-#include "transfer/scattered_move.hpp"
-
 namespace mfy {
 namespace {
 
@@ -36,16 +30,6 @@ std::optional<Strides> bits_to_bytes(Strides bits, const Layout& to) {
   return {};
 }
 
-Transfer move_checked(Stream& stream, const Operand& from, const Operand& to, const Strides& strides, Route forced) {
-  if (const auto home = home_side(from, to, strides)) return copy_with_home(stream, from, to, strides, *home, forced);
-  const Spans ends = checked_spans(stream, from, to);
-  if (const auto shift = shift_between(from, to); shift && sides_overlap(strides, *shift)) {
-    fail(Code::overlap, "elements of the source and of the destination overlap; copy through another tensor");
-  }
-  return observed(stream, from, to, strides, std::nullopt,
-                  [&] { return move_scattered(stream, ends, strides, timing_of(from, to), forced); });
-}
-
 }  // namespace
 
 std::optional<Strides> whole_bytes_between(const Layout& from, const Layout& to) {
@@ -59,22 +43,32 @@ Strides strides_between(const Layout& from, const Layout& to) {
   fail(Code::unsupported, "elements of ", to.dtype, " can only be copied in runs that start and end on whole bytes");
 }
 
-Transfer copy_strided(Stream& stream, const Operand& from, const Layout& from_layout, const Operand& to,
-                      const Layout& to_layout, Route forced) {
+std::optional<CheckedCopy<Strides>> check_strided_copy(Stream& stream, const Endpoints& ends, const Layout& from,
+                                                       const Layout& to) {
   stream.timeline().check();
-  check_alike(from_layout, to_layout);
-  if (to_layout.elements() == 0) return counted(stream, nothing_moved);
-  from_layout.check_within(from.size());
-  to_layout.check_within(to.size());
+  check_alike(from, to);
+  if (to.elements() == 0) return {};
+  from.check_within(ends[source].size());
+  to.check_within(ends[destination].size());
 
-  Strides strides = strides_between(from_layout, to_layout);
-  if (const auto axis = strides.axes.empty() ? std::nullopt : self_overlap(paired(to_layout, to_layout))) {
+  CheckedCopy<Strides> copy{ends, strides_between(from, to), timing_of(ends)};
+  if (const auto axis = copy.shape.axes.empty() ? std::nullopt : self_overlap(paired(to, to))) {
     fail(Code::overlap, "the destination overlaps itself along axis ", *axis, ", whose stride is ",
-         to_layout.axes[*axis].stride);
+         to.axes[*axis].stride);
   }
-  const std::array reach{strides.reach(source), strides.reach(destination)};
-  for (const Role role : {source, destination}) strides.offset[role] -= reach[role].begin;
-  return counted(stream, move_checked(stream, from.part(reach[source]), to.part(reach[destination]), strides, forced));
+  for (const Role role : {source, destination}) {
+    const Range reach = copy.shape.reach(role);
+    copy.shape.offset[role] -= reach.begin;
+    copy.ends[role] = ends[role].part(reach.begin, reach.size());
+    check_access(stream.device(), copy.ends[role], role == destination, true);
+  }
+  const Overlap overlap = overlap_of(copy.ends);
+  if (overlap.in_home && is_own_home(overlap, copy.shape)) {
+    make_import_sync(copy, *overlap.in_home);
+  } else if (overlap.shift && sides_overlap(copy.shape, *overlap.shift)) {
+    fail(Code::overlap, "elements of the source and of the destination overlap; copy through another tensor");
+  }
+  return copy;
 }
 
 }  // namespace mfy

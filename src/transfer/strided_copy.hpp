@@ -1,14 +1,14 @@
-// Copies between two layouts: every check, then the move. Each is counted in its stream's statistics.
+// Copies between two layouts: their checks.
 #pragma once
 
 #include "tensor/layout.hpp"
-#include "transfer/operand.hpp"
+#include "transfer/checked_copy.hpp"
 
 namespace mfy {
 
-/// The layouts are complete, and at most one operand is a host range.
-Transfer copy_strided(Stream& stream, const Operand& from, const Layout& from_layout, const Operand& to,
-                      const Layout& to_layout, Route forced);
+/// The layouts are complete, and at most one endpoint is a host range. Nothing, if there are no elements.
+std::optional<CheckedCopy<Strides>> check_strided_copy(Stream& stream, const Endpoints& ends, const Layout& from,
+                                                       const Layout& to);
 
 /// The copy in bytes, with offsets from the starts of the two storages. The layouts are alike and not empty. Nothing,
 /// if elements smaller than a byte do not come in whole bytes.

@@ -259,13 +259,13 @@ TEST_F(Ranges, AtOddOffsetsOfAHugeFileNeedOnlyTheStagingCap) {
 
 class FileStaging : public OnSim, InFolder {};
 
-TEST_F(FileStaging, ReadsOnWhileEarlierSlotsAreInFlight) {
+TEST_F(FileStaging, ReadsOnWhileEarlierSpansAreInFlight) {
   const Bytes data = random_bytes(16 * mib);
   put("data", "", data);
   const auto buffer = device.allocate<Byte>(data.size());
   mf::sim::Hold hold(stream);
   mf::read_file(stream, "data", {{0, buffer}});
-  EXPECT_EQ(counts().commands_queued, 4U);
+  EXPECT_EQ(counts().commands_queued, 18U);  // 256 KiB twice, 512 KiB, and then 1 MiB each
   EXPECT_EQ(counts().commands_run, 0U);
   hold.release();
   EXPECT_TRUE(same_bytes(download(stream, buffer), data));

@@ -3,30 +3,34 @@
 using namespace std::chrono_literals;
 using Staging = OnSim;
 
-TEST_F(Staging, LaterSlotsAreFilledWhileEarlierOnesAreInFlight) {
+// 256 KiB twice, 512 KiB, and then 1 MiB each.
+constexpr std::size_t spans_in_16_mib = 18;
+
+TEST_F(Staging, LaterSpansAreFilledWhileEarlierOnesAreInFlight) {
   Bytes data = random_bytes(16 * mib);
   const auto buffer = device.allocate<Byte>(data.size());
   mf::sim::Hold hold(stream);
   stream.copy(data, buffer);
-  EXPECT_EQ(counts().commands_queued, 4U);
+  EXPECT_EQ(counts().commands_queued, spans_in_16_mib);
   EXPECT_EQ(counts().commands_run, 0U);
   hold.release();
   EXPECT_TRUE(same_bytes(download(stream, buffer), data));
 }
 
-TEST_F(Staging, EarlierSlotsAreEmptiedWhileLaterOnesAreInFlight) {
+TEST_F(Staging, EarlierSpansAreEmptiedWhileLaterOnesAreInFlight) {
   const Bytes data = random_bytes(16 * mib);
   const auto buffer = device.allocate<Byte>(data.size());
   stream.copy(data, buffer);
   stream.sync();
-  // The device fails on the last of four pieces. By then, all are queued and the first three have been copied out.
+  // The device fails on one of the last spans: where the ring has gaps, there are a few more. By then the early ones
+  // have been copied out.
   const auto before = counts();
-  mf::sim::inject(device, mf::sim::Fault::execution, {.skip = 3});
+  mf::sim::inject(device, mf::sim::Fault::execution, {.skip = spans_in_16_mib - 1});
   Bytes back(data.size());
   EXPECT_FAILS(driver, stream.copy(buffer, back));
-  EXPECT_EQ(counts().commands_queued - before.commands_queued, 4U);
-  EXPECT_TRUE(same_bytes(std::span(back).first(12 * mib), std::span(data).first(12 * mib)));
-  EXPECT_TRUE(all_bytes_are(std::span(back).last(4 * mib), 0));
+  EXPECT_GE(counts().commands_queued - before.commands_queued, spans_in_16_mib);
+  EXPECT_TRUE(same_bytes(std::span(back).first(8 * mib), std::span(data).first(8 * mib)));
+  EXPECT_TRUE(all_bytes_are(std::span(back).last(page), 0));
 }
 
 TEST_F(Staging, AHeldStreamThatHasAllTheSlotsStallsNoOther) {

@@ -56,12 +56,12 @@ TEST(CpuCopy, ThreadedCopiesAreExactFromSeveralCallersAtOnce) {
 }
 
 TEST(Workers, TheLimitAndTheAffinityMaskBoundTheThreads) {
-  mfy::set_thread_limit(1);
+  mfy::set_thread_limit(mfy::Workers::cpu, 1);
   const auto caller = std::this_thread::get_id();
   std::atomic<int> by_caller = 0;
   mfy::parallel_for(100, [&](mfy::Size) { by_caller += std::this_thread::get_id() == caller ? 1 : 0; });
   EXPECT_EQ(by_caller, 100);
-  mfy::set_thread_limit(0);
+  mfy::set_thread_limit(mfy::Workers::cpu, 0);
 
   cpu_set_t all;
   cpu_set_t one;

@@ -5,8 +5,8 @@
 #include "base/cpu/cpu_copy.hpp"
 #include "base/cpu/cpu_scatter.hpp"
 #include "support/bytes.hpp"
+#include "transfer/plan/boxes.hpp"
 #include "transfer/plan/overlap.hpp"
-#include "transfer/plan/scattered_choice.hpp"
 
 namespace {
 

@@ -13,6 +13,7 @@ class Backend(NamedTuple):
     number: int  # in the C API
     runs_host_kernels: bool = False
     default_stream: int | None = None  # where other libraries work unless they name a stream
+    pageable_is_ready: bool = False  # its driver leaves no copy into pageable memory queued
     has_cuda_memory: bool = False  # as DLPack and __cuda_array_interface__ mean it
 
     @property
@@ -25,5 +26,5 @@ BACKENDS = {
     "host": Backend(1, runs_host_kernels=True),
     "sim": Backend(2, runs_host_kernels=True),
     "opencl": Backend(OPENCL),
-    "cuda": Backend(CUDA, default_stream=LEGACY_STREAM, has_cuda_memory=True),
+    "cuda": Backend(CUDA, default_stream=LEGACY_STREAM, pageable_is_ready=True, has_cuda_memory=True),
 }

@@ -63,7 +63,8 @@ def copy_pieces(
     table = _table({"source_offsets": source_offsets, "destination_offsets": destination_offsets, "counts": counts})
     source, destination, element = _ends(context, *sides, waits)
     pieces = np.ascontiguousarray(table.T)
-    moved = _native.copy_pieces(queue.handle, _handle(source), _handle(destination), pieces, element.step, route)
+    ready = _copy.is_ready(source, context, queue)
+    moved = _native.copy_pieces(queue.handle, _handle(source), _handle(destination), pieces, element.step, route, ready)
     return _copy.finish(moved, queue, source, destination, waits)
 
 
@@ -99,6 +100,6 @@ def copy_blocks(
         table, layers, block = table[:, :0], 1, 1
     moved = _native.copy_blocks(
         queue.handle, _handle(source), _handle(destination), table, block, layers, have[axis] * block,
-        want[axis] * block, route,
+        want[axis] * block, route, _copy.is_ready(source, context, queue),
     )  # fmt: skip
     return _copy.finish(moved, queue, source, destination, waits)

@@ -68,6 +68,13 @@ def if_pinned(side: Side, element: Element, context: Context) -> Side:
     return View(_native.pin(context.handle, side, element.code, False, False), context, element, {}, "pinned")
 
 
+def is_ready(source: Side, context: Context, queue: Queue) -> bool:
+    """Whether another library's work on the stream cannot be writing the source. PyTorch assumes the same."""
+    if isinstance(source, View) or queue.implicit or not context.backend.pageable_is_ready:
+        return False
+    return _native.find_pinned(context.handle, _native.array_span(source)[0]) is None
+
+
 def borrowed(array: Array, element: Element, context: Context) -> View:
     """For reading: it is of a converted copy, if the array needs one."""
     if element.packed:
@@ -111,9 +118,12 @@ def _move(context: Context, queue: Queue, source: Side, destination: Side, eleme
         return _download(queue, source, destination, route)
     if isinstance(source, View):
         return _native.copy(queue.handle, source._handle, destination._handle, route)
-    if element.packed:
-        return _native.upload(queue.handle, _elements.pack(source, element.bits), 0, destination._handle, route)
-    return _native.upload(queue.handle, in_native_order(source, element), element.code, destination._handle, route)
+    array, code = (
+        (_elements.pack(source, element.bits), 0)
+        if element.packed
+        else (in_native_order(source, element), element.code)
+    )
+    return _native.upload(queue.handle, array, code, destination._handle, route, is_ready(array, context, queue))
 
 
 def copy(context: Context, queue: Queue, source: Side, destination: Side, waits: bool, route: int = 0) -> Transfer:

@@ -65,7 +65,11 @@ def take(kind: type[V], given: Any, home: Context, queue: Queue | None) -> V:
         capsule = given
     elif device_type in _CUDA_TYPES:
         ordered = queue or home.lender
-        capsule = _capsule_from(given, home.native_queue(ordered, CUDA) or LEGACY_STREAM)
+        number = _native.begin_native(ordered.handle, CUDA)
+        try:
+            capsule = _capsule_from(given, number or LEGACY_STREAM)
+        finally:
+            _native.end_native(ordered.handle)
     else:
         capsule = _capsule_from(given, None)
     # JAX's arrays are immutable, and it exports them without the flag that says so.

@@ -110,6 +110,10 @@ void bind_streams(nb::module_& module) {
   module.def("stream_native", [](const Stream& stream, mfy_backend backend) {
     return number_of(result_of<void*>(mfy_stream_native, stream.get(), backend));
   });
+  module.def("begin_native", [](const Stream& stream, mfy_backend backend) {
+    return number_of(result_of<void*>(mfy_stream_begin_native, stream.get(), backend));
+  });
+  module.def("end_native", [](const Stream& stream) { call(mfy_stream_end_native, stream.get()); });
   module.def("call_function", call_function);
 
   static_cast<void>(nb::class_<Event>(module, "Event"));

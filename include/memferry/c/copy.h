@@ -24,9 +24,12 @@ typedef struct mfy_transfer {
 
 typedef struct mfy_copy_options {
   uint64_t struct_size;
-  mfy_route
-      route; /* forces a route, or fails with MFY_ERROR_UNSUPPORTED; MFY_ROUTE_NONE leaves the choice to memferry */
-  uint8_t reserved[4];
+  /** Forces a route, or fails with MFY_ERROR_UNSUPPORTED. MFY_ROUTE_NONE leaves the choice to memferry. */
+  mfy_route route;
+  /** No work of yours on the stream's native queue writes the host source, so an upload need not wait for that work.
+   *  memferry's own queued writes and host functions are waited for all the same. */
+  bool source_ready;
+  uint8_t reserved[3];
 } mfy_copy_options;
 
 /* `transfer` may be null. Buffers may belong to other devices than the stream. */

@@ -15,6 +15,11 @@ MFY_API mfy_status mfy_device_native(mfy_device* device, mfy_backend backend, vo
 /** The cl_command_queue or CUstream. What you queue there is ordered with memferry's work. From now on the stream is
  *  never presumed idle, so its small copies each cost a call to the driver. */
 MFY_API mfy_status mfy_stream_native(mfy_stream* stream, mfy_backend backend, void** queue);
+/** The same, for a while: `queue` may be used until the matching mfy_stream_end_native, as to order a DLPack producer.
+ *  What you queue meanwhile keeps its order, and must not write host memory that a later upload reads. Afterwards the
+ *  stream is memferry's alone again, so its uploads need not wait for work that it cannot see. */
+MFY_API mfy_status mfy_stream_begin_native(mfy_stream* stream, mfy_backend backend, void** queue);
+MFY_API mfy_status mfy_stream_end_native(mfy_stream* stream);
 
 /** The cl_event or CUevent. */
 MFY_API mfy_status mfy_event_native(mfy_event* event, mfy_backend backend, void** native_event);

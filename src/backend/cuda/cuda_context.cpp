@@ -1,9 +1,22 @@
 #include "backend/cuda/cuda_context.hpp"
 
+#include "backend/call_scope.hpp"
+
 namespace mfy::cuda {
 namespace {
 
 constexpr std::size_t most_spare_events = 64;
+
+constinit thread_local Current::Changes changes;
+
+void undo_changes() noexcept {
+  if (changes.users != 0) return;  // the user's code runs inside a call of the driver
+  if (changes.relaxed) cu.ThreadExchangeStreamCaptureMode(&changes.mode);
+  CUcontext popped = nullptr;
+  if (changes.pushed) cu.CtxPopCurrent(&popped);
+  changes = {};
+  driver_on_thread.restore = nullptr;
+}
 
 }  // namespace
 
@@ -17,6 +30,7 @@ Context::~Context() {
     const Current current(*this);
     for (CUevent event : spare_events_) cu.EventDestroy(event);
   }
+  undo_changes();
   cu.DevicePrimaryCtxRelease(device_);
 }
 
@@ -41,19 +55,32 @@ void Context::return_event(CUevent event) noexcept {
   cu.EventDestroy(event);
 }
 
-Current::Current(const Context& context) noexcept {
-  CUcontext before = nullptr;
-  if (cu.CtxGetCurrent(&before) != CUDA_SUCCESS || before != context.get()) {
+Current::Current(const Context& context, For use) noexcept {
+  if (changes.context != context.get()) {
+    undo_changes();
+    outer_ = std::exchange(changes, {});
+    CUcontext before = nullptr;
+    const bool is_current = cu.CtxGetCurrent(&before) == CUDA_SUCCESS && before == context.get();
     // Twice, since a free that finds no context cannot report it, and leaks until the device closes.
-    for (int tries = 0; tries < 2 && !pushed_; ++tries) pushed_ = cu.CtxPushCurrent(context.get()) == CUDA_SUCCESS;
+    for (int tries = 0; tries < 2 && !is_current && !changes.pushed; ++tries) {
+      changes.pushed = cu.CtxPushCurrent(context.get()) == CUDA_SUCCESS;
+    }
+    if (is_current || changes.pushed) changes.context = context.get();
   }
-  relaxed_ = cu.ThreadExchangeStreamCaptureMode(&mode_) == CUDA_SUCCESS;
+  if (use == For::anything && !changes.relaxed) {
+    changes.relaxed = cu.ThreadExchangeStreamCaptureMode(&changes.mode) == CUDA_SUCCESS;
+  }
+  ++changes.users;
+  driver_on_thread.restore = undo_changes;
 }
 
 Current::~Current() {
-  if (relaxed_) cu.ThreadExchangeStreamCaptureMode(&mode_);
-  CUcontext popped = nullptr;
-  if (pushed_) cu.CtxPopCurrent(&popped);
+  --changes.users;
+  if (outer_.users == 0 && driver_on_thread.in_call) return;
+  undo_changes();
+  if (outer_.users == 0) return;
+  changes = outer_;
+  driver_on_thread.restore = undo_changes;
 }
 
 int attribute_of(CUdevice device, CUdevice_attribute attribute) {

@@ -29,20 +29,31 @@ class Context {
   std::vector<CUevent> spare_events_;
 };
 
-/// Makes a context current for a scope, and then leaves the thread as it was. Meanwhile the thread is exempt from the
-/// rule by which an allocation or a poll invalidates a graph capture elsewhere in the process.
+/// Makes a context current. The thread is put back as it was when the API call ends (see CallScope), or outside of one,
+/// when this does.
 class Current {
  public:
+  /// An allocation, a poll or a wait invalidates a graph capture elsewhere in the process, unless the thread is made
+  /// exempt from that rule, which takes two more calls of the driver. Queuing work needs no such care.
+  enum class For { anything, queuing };
+
   /// Reports nothing: if it fails, so does the call that follows.
-  explicit Current(const Context& context) noexcept;
+  explicit Current(const Context& context, For use = For::anything) noexcept;
   Current(const Current&) = delete;
   Current& operator=(const Current&) = delete;
   ~Current();
 
+  /// What has been done to a thread.
+  struct Changes {
+    CUcontext context = nullptr;  // known to be current
+    bool pushed = false;
+    bool relaxed = false;
+    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;  // to go back to
+    unsigned users = 0;                                         // the live Currents that rely on it
+  };
+
  private:
-  bool pushed_ = false;
-  bool relaxed_ = false;
-  CUstreamCaptureMode mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
+  Changes outer_;  // those of a Current for another context, around this one
 };
 
 /// Zero where the driver does not know the attribute.

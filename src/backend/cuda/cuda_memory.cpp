@@ -251,7 +251,7 @@ void unregister_host(const Context& context, Range range) noexcept {
 }
 
 std::optional<ForeignRange> known_range(const Context& context, Range range) {
-  const Current current(context);
+  const Current current(context, Current::For::queuing);
   const Size at = range.begin;
   const PointerFacts facts = facts_of(at);
   if (facts.managed != 0) return {};  // the CPU can use it like any other memory

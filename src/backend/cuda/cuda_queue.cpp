@@ -106,7 +106,7 @@ class StreamQueue final : public Queue {
   }
 
   void write(const std::byte* from, Place to, Size bytes) override {
-    const Entered entered(*this);
+    const Entered entered(*this, Current::For::queuing);
     const auto part = [&](Size at, Size count) {
       return cu.MemcpyHtoDAsync(address_at(to + at), from + at, count, stream_);
     };
@@ -114,7 +114,7 @@ class StreamQueue final : public Queue {
   }
 
   void read(Place from, std::byte* to, Size bytes) override {
-    const Entered entered(*this);
+    const Entered entered(*this, Current::For::queuing);
     const auto part = [&](Size at, Size count) {
       return cu.MemcpyDtoHAsync(to + at, address_at(from + at), count, stream_);
     };
@@ -122,7 +122,7 @@ class StreamQueue final : public Queue {
   }
 
   void copy(Place from, Place to, Size bytes) override {
-    const Entered entered(*this);
+    const Entered entered(*this, Current::For::queuing);
     CUcontext origin = context_of(from).get();
     CUcontext target = context_of(to).get();
     if (origin == target) {
@@ -170,7 +170,7 @@ class StreamQueue final : public Queue {
   }
 
   std::shared_ptr<Fence> record_fence(bool timed) override {
-    const Entered entered(*this);
+    const Entered entered(*this, Current::For::queuing);
     auto fence = std::make_shared<EventFence>(context_, timed);
     check(cu.EventRecord(fence->get(), stream_), "cuEventRecord");
     return fence;
@@ -199,7 +199,9 @@ class StreamQueue final : public Queue {
 
  private:
   struct Entered : Current {
-    explicit Entered(const StreamQueue& queue) : Current(*queue.context_) { queue.check_usable(); }
+    explicit Entered(const StreamQueue& queue, For use = For::anything) : Current(*queue.context_, use) {
+      queue.check_usable();
+    }
   };
 
   void wait_for(CUevent event) {

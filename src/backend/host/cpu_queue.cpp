@@ -4,11 +4,10 @@
 
 #include "base/cpu/cpu_copy.hpp"
 #include "base/cpu/cpu_scatter.hpp"
+#include "base/wakeup.hpp"
 
 namespace mfy {
 namespace {
-
-using Clock = std::chrono::steady_clock;
 
 std::byte* bytes_at(Place place) { return pointer_at(place.storage->address + place.offset); }
 

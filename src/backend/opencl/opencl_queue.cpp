@@ -4,11 +4,10 @@
 
 #include "backend/opencl/opencl_memory.hpp"
 #include "backend/opencl/opencl_program.hpp"
+#include "base/wakeup.hpp"
 
 namespace mfy::opencl {
 namespace {
-
-using Clock = std::chrono::steady_clock;
 
 class EventFence final : public Fence {
  public:

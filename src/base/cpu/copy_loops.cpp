@@ -15,10 +15,10 @@ void copy_portable(std::byte* to, const std::byte* from, Size bytes) { std::memc
 
 #if defined(__x86_64__)
 
-constexpr Size stride = 4 * cache_line;
+constexpr Size streamed_step = 4 * cache_line;
 
 [[gnu::target("avx512f")]] void stream_avx512(std::byte* to, const std::byte* from, Size bytes) {
-  for (Size at = 0; at < bytes; at += stride) {
+  for (Size at = 0; at < bytes; at += streamed_step) {
     auto* out = reinterpret_cast<__m512i*>(to + at);
     const __m512i a = _mm512_loadu_si512(from + at);
     const __m512i b = _mm512_loadu_si512(from + at + cache_line);
@@ -61,7 +61,7 @@ constexpr Size stride = 4 * cache_line;
 template <auto loop>
 void copy_around(std::byte* to, const std::byte* from, Size bytes) {
   const Size head = std::min(bytes, round_up(address_of(to), cache_line) - address_of(to));
-  const Size body = round_down(bytes - head, stride);
+  const Size body = round_down(bytes - head, streamed_step);
   std::memcpy(to, from, head);
   loop(to + head, from + head, body);
   std::memcpy(to + head + body, from + head + body, bytes - head - body);

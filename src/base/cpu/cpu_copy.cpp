@@ -39,16 +39,24 @@ CopyFunction run_copier(Size bytes, bool streams) {
   return streams && bytes >= smallest_streamed_run ? streaming_loops().front().copy : copy_cached;
 }
 
-void cpu_copy_large(std::byte* to, const std::byte* from, Size bytes, Size whole) {
-  const auto copy = run_copier(bytes, whole >= streaming_from);
-  // Pieces end on the destination's huge-page boundaries, so that two threads never fault in the same page.
-  const Size piece = std::clamp(std::bit_floor(bytes / pieces_wanted), smallest_piece, huge_page_size);
-  const Size lead = address_of(to) % piece;
-  parallel_for(divide_up(lead + bytes, piece), [=](Size i) {
-    const Size begin = std::max(i * piece, lead) - lead;
-    const Size end = std::min((i + 1) * piece - lead, bytes);
-    copy(to + begin, from + begin, end - begin);
-  });
+// Tasks end on the destination's huge-page boundaries, so that two threads never fault in the same page.
+ContiguousTasks::ContiguousTasks(std::byte* to, const std::byte* from, Size bytes, Size whole)
+    : to_(to),
+      from_(from),
+      bytes_(bytes),
+      copy_(run_copier(bytes, whole >= streaming_from)),
+      step_(std::clamp(std::bit_floor(bytes / pieces_wanted), smallest_piece, huge_page_size)),
+      lead_(bytes <= step_ ? 0 : address_of(to) % step_) {}
+
+void ContiguousTasks::operator()(Size task) const {
+  const Size begin = std::max(task * step_, lead_) - lead_;
+  const Size end = std::min((task + 1) * step_ - lead_, bytes_);
+  copy_(to_ + begin, from_ + begin, end - begin);
+}
+
+void cpu_copy_large(std::byte* to, const std::byte* from, Size bytes) {
+  const ContiguousTasks tasks(to, from, bytes, bytes);
+  parallel_for(tasks.count(), tasks);
 }
 
 void cpu_fill(std::byte* to, Size bytes, std::span<const std::byte> pattern) {

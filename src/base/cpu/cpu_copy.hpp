@@ -20,19 +20,33 @@ using CopyFunction = void (*)(std::byte* to, const std::byte* from, Size bytes);
 /// The best loop for runs of this size, on one thread. `streams`: they are part of a copy too large for the cache.
 CopyFunction run_copier(Size bytes, bool streams);
 
-void cpu_copy_large(std::byte* to, const std::byte* from, Size bytes, Size whole);
+/// A copy between ranges that do not overlap, cut into tasks. `whole` is the size of the transfer that it is part of:
+/// when that is too large for the cache, the stores bypass it.
+class ContiguousTasks {
+ public:
+  ContiguousTasks(std::byte* to, const std::byte* from, Size bytes, Size whole);
+  Size count() const { return divide_up(lead_ + bytes_, step_); }
+  void operator()(Size task) const;
 
-/// Copies between ranges that do not overlap. `whole` is the size of the transfer that this copy is part of: when that
-/// is too large for the cache, the stores bypass it. It cannot fail.
-inline void cpu_copy(std::byte* to, const std::byte* from, Size bytes, Size whole) {
+ private:
+  std::byte* to_;
+  const std::byte* from_;
+  Size bytes_;
+  CopyFunction copy_;
+  Size step_;
+  Size lead_;  // what the first task lacks of a whole step
+};
+
+void cpu_copy_large(std::byte* to, const std::byte* from, Size bytes);
+
+/// Copies between ranges that do not overlap. It cannot fail.
+inline void cpu_copy(std::byte* to, const std::byte* from, Size bytes) {
   if (bytes < parallel_copy_from) {
     copy_cached(to, from, bytes);
   } else {
-    cpu_copy_large(to, from, bytes, whole);
+    cpu_copy_large(to, from, bytes);
   }
 }
-
-inline void cpu_copy(std::byte* to, const std::byte* from, Size bytes) { cpu_copy(to, from, bytes, bytes); }
 
 /// Repeats `pattern` over `bytes`, which is a multiple of its size.
 void cpu_fill(std::byte* to, Size bytes, std::span<const std::byte> pattern);

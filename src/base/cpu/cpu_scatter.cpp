@@ -1,9 +1,11 @@
 #include "base/cpu/cpu_scatter.hpp"
 
 #include <algorithm>
+#include <bit>
 
 #include "base/cpu/cpu_copy.hpp"
 #include "base/cpu/thread_pool.hpp"
+#include "base/os/pages.hpp"
 
 namespace mfy {
 namespace {
@@ -12,6 +14,8 @@ namespace {
 constexpr Size task_cost = 256 * kib;
 // A piece in a list costs about a cache miss, whatever its size.
 constexpr Size piece_cost = 256;
+// A run or a piece of this size is worth several threads on its own.
+constexpr Size long_run = 2 * parallel_copy_from;
 
 /// Takes the plane's two axes out of `rest`. Its rows are the source's finest axis, if that is finer than its columns.
 Plane take_plane(Strides& rest) {
@@ -44,85 +48,114 @@ std::pair<Size, Size> tile_of(const Plane& plane, Size cost, Size tile_width) {
   return {rows, std::min(plane.columns, divide_up(divide_up(runs, rows), step) * step)};
 }
 
-void copy_planes(std::byte* to, const std::byte* from, const Strides& outer, const Plane& plane,
-                 const PlaneLoop& loop) {
+}  // namespace
+
+StridedTasks::StridedTasks(std::byte* to, const std::byte* from, const Strides& strides, Size whole,
+                           const PlaneLoop& loop)
+    : to_(to), from_(from), whole_(whole), loop_(&loop), outer_(strides.ordered_by(destination)) {
+  if (outer_.axes.empty() || outer_.run >= long_run) {
+    // Where a run starts decides whether it has one task more, so each of several runs is given a spare one.
+    tasks_per_run_ = ContiguousTasks(to + outer_.offset[destination], from, outer_.run, whole).count() +
+                     (outer_.axes.empty() ? 0 : 1);
+    return;
+  }
+  Plane plane = take_plane(outer_);
+  plane.streams = whole >= streaming_from;
+
+  // Streaming stores need whole lines, so the columns before the first line go apart.
+  const Size lead = (0 - address_of(to + outer_.offset[destination])) % cache_line;
+  Size head_columns = 0;
+  if (plane.streams && plane.transposes() && lead != 0 && lead % plane.run == 0 && plane.columns > cache_line) {
+    Plane head = plane;
+    head.columns = head_columns = lead / plane.run;
+    head_ = tile(head);
+    plane.columns -= head_columns;
+  }
+  body_ = tile(plane);
+  body_.offset = {head_columns * static_cast<Size>(plane.from_column),
+                  head_columns * static_cast<Size>(plane.to_column)};
+}
+
+StridedTasks::Tiling StridedTasks::tile(const Plane& plane) const {
   // Gaps are read and written with the runs around them, as far as they share cache lines.
   const Size gaps = plane.transposes() ? 0 : std::max(magnitude(plane.from_column), magnitude(plane.to_column));
   const Size cost = std::max(plane.run, std::min(gaps, plane.run + cache_line));
-  const auto [rows, columns] = tile_of(plane, cost, loop.tile_width);
+  const auto [rows, columns] = tile_of(plane, cost, loop_->tile_width);
   const Size down = divide_up(plane.rows, rows);
   const Size across = divide_up(plane.columns, columns);
-  const Size tiles = outer.runs() * down * across;
   const Size group = std::max<Size>(task_cost / (rows * columns * cost + piece_cost), 1);
-  auto copy_group = [&, tile_rows = rows, tile_columns = columns](Size task) {
-    for (Size i = task * group; i < std::min(tiles, (task + 1) * group); ++i) {
-      const Size row = i % down * tile_rows;
-      const Size column = i / down % across * tile_columns;
-      const std::array offset = outer.offset_at(i / down / across);
-      Plane tile = plane;
-      tile.rows = std::min(tile_rows, plane.rows - row);
-      tile.columns = std::min(tile_columns, plane.columns - column);
-      const auto within = [&](std::int64_t row_stride, std::int64_t column_stride) {
-        return row * static_cast<Size>(row_stride) + column * static_cast<Size>(column_stride);
-      };
-      loop.copy(to + (offset[destination] + within(plane.to_row, plane.to_column)),
-                from + (offset[source] + within(plane.from_row, plane.from_column)), tile);
-    }
-  };
-  parallel_for(divide_up(tiles, group), copy_group);
+  return {plane, {}, rows, columns, down, across, outer_.runs() * down * across, group};
 }
 
-}  // namespace
+Size StridedTasks::count() const { return outer_.runs() * tasks_per_run_ + head_.tasks() + body_.tasks(); }
 
-void cpu_copy(std::byte* to, const std::byte* from, const Strides& strides, const PlaneLoop& loop) {
-  Strides outer = strides.ordered_by(destination);
-  const Size bytes = outer.bytes();
-  if (outer.axes.empty() || outer.run >= 2 * parallel_copy_from) {
-    for (Size index = 0; index < outer.runs(); ++index) {
-      const std::array offset = outer.offset_at(index);
-      cpu_copy(to + offset[destination], from + offset[source], outer.run, bytes);
-    }
-    return;
+void StridedTasks::operator()(Size task) const {
+  if (tasks_per_run_ == 0) {
+    return task < head_.tasks() ? copy_tiles(head_, task) : copy_tiles(body_, task - head_.tasks());
   }
-  Plane plane = take_plane(outer);
-  plane.streams = bytes >= streaming_from;
-
-  // Streaming stores need whole lines, so the columns before the first line go apart.
-  const Size lead = (0 - address_of(to + outer.offset[destination])) % cache_line;
-  if (plane.streams && plane.transposes() && lead != 0 && lead % plane.run == 0 && plane.columns > cache_line) {
-    Plane head = plane;
-    head.columns = lead / plane.run;
-    copy_planes(to, from, outer, head, loop);
-    plane.columns -= head.columns;
-    outer.offset[source] += head.columns * static_cast<Size>(plane.from_column);
-    outer.offset[destination] += head.columns * static_cast<Size>(plane.to_column);
-  }
-  copy_planes(to, from, outer, plane, loop);
+  const std::array offset = outer_.offset_at(task / tasks_per_run_);
+  const ContiguousTasks run(to_ + offset[destination], from_ + offset[source], outer_.run, whole_);
+  if (task % tasks_per_run_ < run.count()) run(task % tasks_per_run_);
 }
 
-void cpu_copy(std::byte* to, const std::byte* from, std::span<const Piece> pieces) {
-  // A piece that is worth several threads on its own is left out of the tasks.
-  const auto is_large = [](const Piece& piece) { return piece.bytes >= 2 * parallel_copy_from; };
-  std::vector<Size> starts{0};
+void StridedTasks::copy_tiles(const Tiling& tiling, Size task) const {
+  const Plane& plane = tiling.plane;
+  for (Size i = task * tiling.group; i < std::min(tiling.tiles, (task + 1) * tiling.group); ++i) {
+    const Size row = i % tiling.down * tiling.rows;
+    const Size column = i / tiling.down % tiling.across * tiling.columns;
+    const std::array offset = outer_.offset_at(i / tiling.down / tiling.across);
+    Plane part = plane;
+    part.rows = std::min(tiling.rows, plane.rows - row);
+    part.columns = std::min(tiling.columns, plane.columns - column);
+    const auto start_of = [&](Role role, std::int64_t row_stride, std::int64_t column_stride) {
+      return offset[role] + tiling.offset[role] + row * static_cast<Size>(row_stride) +
+             column * static_cast<Size>(column_stride);
+    };
+    loop_->copy(to_ + start_of(destination, plane.to_row, plane.to_column),
+                from_ + start_of(source, plane.from_row, plane.from_column), part);
+  }
+}
+
+PiecesTasks::PiecesTasks(std::byte* to, const std::byte* from, std::span<const Piece> pieces)
+    : to_(to), from_(from), pieces_(pieces), starts_{{0, 0}} {
   Size bytes = 0;
   Size cost = 0;
   for (Size i = 0; i < pieces.size(); ++i) {
-    bytes += pieces[i].bytes;
-    cost += is_large(pieces[i]) ? 0 : pieces[i].bytes + piece_cost;
+    const Piece& piece = pieces[i];
+    bytes += piece.bytes;
+    if (piece.bytes >= long_run) {
+      const Size step = std::clamp(std::bit_floor(piece.bytes / 16), task_cost, huge_page_size);
+      for (Size into = step - address_of(to + piece.offset[destination]) % step; into < piece.bytes; into += step) {
+        starts_.push_back({i, into});
+      }
+    }
+    cost += piece.bytes + piece_cost;
     if (cost < task_cost && i + 1 < pieces.size()) continue;
-    starts.push_back(i + 1);
+    starts_.push_back({i + 1, 0});
     cost = 0;
   }
-  const bool streams = bytes >= streaming_from;
-  parallel_for(starts.size() - 1, [&](Size task) {
-    for (const Piece& piece : pieces.subspan(starts[task], starts[task + 1] - starts[task])) {
-      if (is_large(piece)) continue;
-      run_copier(piece.bytes, streams)(to + piece.offset[destination], from + piece.offset[source], piece.bytes);
-    }
-  });
-  for (const Piece& piece : pieces) {
-    if (is_large(piece)) cpu_copy(to + piece.offset[destination], from + piece.offset[source], piece.bytes, bytes);
-  }
+  streams_ = bytes >= streaming_from;
+}
+
+void PiecesTasks::operator()(Size task) const {
+  const auto copy = [this](const Piece& piece, Size begin, Size end) {
+    run_copier(end - begin, streams_)(to_ + piece.offset[destination] + begin, from_ + piece.offset[source] + begin,
+                                      end - begin);
+  };
+  const Position end = starts_[task + 1];
+  Position at = starts_[task];
+  for (; at.piece < end.piece; at = {at.piece + 1, 0}) copy(pieces_[at.piece], at.into, pieces_[at.piece].bytes);
+  if (end.into != 0) copy(pieces_[end.piece], at.into, end.into);
+}
+
+void cpu_copy(std::byte* to, const std::byte* from, const Strides& strides, const PlaneLoop& loop) {
+  const StridedTasks tasks(to, from, strides, strides.bytes(), loop);
+  parallel_for(tasks.count(), tasks);
+}
+
+void cpu_copy(std::byte* to, const std::byte* from, std::span<const Piece> pieces) {
+  const PiecesTasks tasks(to, from, pieces);
+  parallel_for(tasks.count(), tasks);
 }
 
 }  // namespace mfy

@@ -1,143 +1,196 @@
 #include "base/cpu/thread_pool.hpp"
 
 #include <pthread.h>
-#include <sched.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <chrono>
-#include <condition_variable>
-#include <mutex>
 #include <vector>
 
-#include "base/failure.hpp"
+#include "base/os/cpus.hpp"
 #include "base/os/process.hpp"
 #include "base/os/trace_file.hpp"
-#include "base/spin_lock.hpp"
 
 namespace mfy {
 namespace {
 
 // Published measurements fill a PCIe 5 link with 4 to 8 copying threads; more only take memory bandwidth from the rest.
+// As many reads of 1 or 2 MiB fill the queue of an NVMe disk.
 constexpr Size default_thread_limit = 8;
-// Waking a sleeper takes about 50 us in a virtual machine, as long as copying 2 MiB. A worker lingers for that long, so
-// that it is awake for the next slot of a staged copy.
-constexpr std::chrono::microseconds linger{50};
 
-std::atomic<Size> thread_limit{default_thread_limit};
+constinit std::array<std::atomic<Size>, 2> thread_limits{default_thread_limit, default_thread_limit};
 
-/// The main thread's mask stands for the process: the caller's own may have been narrowed to one core by a runtime.
-cpu_set_t process_cpus() {
-  cpu_set_t cpus;
-  if (sched_getaffinity(getpid(), sizeof cpus, &cpus) != 0) {
-    CPU_ZERO(&cpus);  // more CPUs than the mask holds
-    for (Size cpu = 0; cpu < CPU_SETSIZE; ++cpu) CPU_SET(cpu, &cpus);
-  }
-  return cpus;
-}
-
-unsigned threads_on(const cpu_set_t& cpus) {
-  return static_cast<unsigned>(std::min(static_cast<Size>(CPU_COUNT(&cpus)), thread_limit.load()));
-}
-
-struct Job {
-  void (*body)(void*, Size);
-  void* context;
-  Size pieces;
-  std::atomic<int> seats{0};  // how many more workers may join
-  std::atomic<Size> next{0};
-
-  void work() {
-    for (Size i = next++; i < pieces; i = next++) body(context, i);
-  }
-};
-
-class Workers {
- public:
-  void run(Job& job) {
-    const std::unique_lock lead(leader_, std::try_to_lock);
-    const int helpers = lead ? recruit(job.pieces) : 0;
-    if (helpers == 0) return job.work();
-    job.seats = helpers;
-    job_ = &job;
-    announce();
-    job.work();
-    job_ = nullptr;
-    spin_until([this] { return inside_ == 0; });
-  }
-
- private:
-  int recruit(Size pieces) {
-    cpu_set_t cpus = process_cpus();
-    const Size wanted = std::min<Size>(threads_on(cpus), pieces) - 1;
-    if (wanted == 0) return 0;
-    // Linux tends to wake a thread on its waker's CPU, where the two would take turns. Keep the workers off it.
-    if (const int here = sched_getcpu(); here >= 0 && here < CPU_SETSIZE) CPU_CLR(static_cast<Size>(here), &cpus);
-    const Size before = threads_.size();
-    // Without a thread the caller does the work itself.
-    ignore_errors([&] {
-      threads_.reserve(wanted);
-      while (threads_.size() < wanted) threads_.push_back(start_thread("memferry-copy", [this] { serve(); }));
-    });
-    if (threads_.size() != before || !CPU_EQUAL(&cpus, &cpus_)) {
-      cpus_ = cpus;
-      for (std::thread& thread : threads_) pthread_setaffinity_np(thread.native_handle(), sizeof cpus, &cpus);
-    }
-    return static_cast<int>(std::min(wanted, threads_.size()));
-  }
-
-  void announce() {
-    ++announced_;
-    if (sleepers_ == 0) return;
-    {
-      const std::lock_guard lock(sleep_);
-    }
-    wake_.notify_all();
-  }
-
-  void await_announcement(Size seen) {
-    const auto deadline = std::chrono::steady_clock::now() + linger;
-    while (announced_ == seen && std::chrono::steady_clock::now() < deadline) cpu_relax();
-    if (announced_ != seen) return;
-    std::unique_lock lock(sleep_);
-    ++sleepers_;
-    wake_.wait(lock, [&] { return announced_ != seen; });
-    --sleepers_;
-  }
-
-  [[noreturn]] void serve() {
-    for (;;) {
-      const Size seen = announced_;
-      ++inside_;  // before looking at the job: its leader keeps it alive while anyone is inside
-      if (Job* job = job_; job && job->seats-- > 0) {
-        const ThreadSpan span("share of a copy");
-        job->work();
-      }
-      --inside_;
-      await_announcement(seen);
-    }
-  }
-
-  std::mutex leader_;  // held by the thread whose job is on offer; guards threads_ and cpus_
-  std::vector<std::thread> threads_;
-  cpu_set_t cpus_{};
-  std::atomic<Job*> job_{nullptr};
-  std::atomic<int> inside_{0};
-  std::atomic<Size> announced_{0};
-  std::atomic<int> sleepers_{0};
-  std::mutex sleep_;  // only pairs with wake_
-  std::condition_variable wake_;
-};
+Size limit_of(Workers workers) { return thread_limits[static_cast<Size>(workers)]; }
 
 }  // namespace
 
-void set_thread_limit(Size threads) { thread_limit = threads == 0 ? default_thread_limit : threads; }
+class ThreadPool {
+ public:
+  explicit ThreadPool(Workers kind) : kind_(kind) {}
 
-unsigned usable_threads() { return threads_on(process_cpus()); }
+  static ThreadPool& of(Workers kind) {
+    struct Both {
+      ThreadPool cpu{Workers::cpu};
+      ThreadPool io{Workers::io};
+      const Wakeup& finished = batch_finished();  // made now, since a worker could not report that it has no memory
+    };
+    Both& both = per_process<Both>();
+    return kind == Workers::cpu ? both.cpu : both.io;
+  }
 
-void run_pieces(Size pieces, void (*body)(void*, Size), void* context) noexcept {
-  Job job{body, context, pieces};
-  if (pieces < 2 || !ignore_errors([&] { per_process<Workers>().run(job); })) job.work();
+  void add(TaskQueue& queue, TaskBatch& batch) noexcept {
+    std::unique_lock lock(lock_);
+    if (!queue.first_) enlist(queue);
+    (queue.first_ ? queue.last_->next_ : queue.first_) = &batch;
+    queue.last_ = &batch;
+    const Size for_workers = (queue.waiting_ += batch.count_) - (queue.owner_helps_ ? 1 : 0);
+    lock.unlock();
+    if (for_workers == 0) return;
+    if (!std::exchange(queue.has_recruited_, true) || started_ < std::min<Size>(for_workers, seats())) {
+      ignore_errors([&] { recruit(for_workers); });  // without a thread the owner does the work itself
+    }
+    if (seats() != 0) for_workers == 1 && started_ <= seats() ? offered_.notify_one() : offered_.notify_all();
+  }
+
+  /// From `own`, or else from the queue whose turn it is.
+  bool run_one(TaskQueue* own) noexcept {
+    std::unique_lock lock(lock_);
+    TaskQueue* const queue = own ? own : first_.load(std::memory_order_relaxed);
+    if (!queue || !queue->first_) return false;
+    TaskBatch& batch = *queue->first_;
+    const Size index = batch.claimed_++;
+    --queue->waiting_;
+    if (batch.claimed_ == batch.count_) queue->first_ = batch.next_;
+    if (!own || !queue->first_) delist(*queue);
+    if (!own && queue->first_) enlist(*queue);
+    lock.unlock();
+
+    if (std::optional<Failure> failure = failure_of([&] { batch.body_(batch.context_, index); })) {
+      const std::lock_guard guard(lock_);
+      if (!batch.failure_) batch.failure_ = std::move(failure);
+    }
+    // After this the batch and its queue may be gone.
+    if (batch.unfinished_.fetch_sub(1, std::memory_order_acq_rel) == 1 && !own) batch_finished().notify_all();
+    return true;
+  }
+
+  Size withdraw(TaskQueue& queue) noexcept {
+    const std::lock_guard lock(lock_);
+    if (queue.first_) delist(queue);
+    for (; queue.first_; queue.first_ = queue.first_->next_) {
+      queue.first_->unfinished_ -= queue.first_->count_ - queue.first_->claimed_;
+    }
+    return queue.waiting_.exchange(0);
+  }
+
+  void caller_begins() noexcept { ++callers_; }
+  void caller_ends() noexcept {
+    if (--callers_ != 0 && first_.load(std::memory_order_relaxed)) offered_.notify_all();  // a seat has come free
+  }
+
+  Size threads() const { return threads_.load(std::memory_order_relaxed); }
+  bool has_workers() const { return started_ != 0; }
+
+ private:
+  /// How many workers may work now.
+  Size seats() const {
+    const Size taken = kind_ == Workers::io ? 0 : std::max<Size>(callers_.load(std::memory_order_relaxed), 1);
+    return threads() - std::min(threads(), taken);
+  }
+
+  // These two need the lock. There are as many queues as jobs that are under way, which are few.
+  void enlist(TaskQueue& queue) {
+    queue.next_ = nullptr;
+    TaskQueue* last = first_.load(std::memory_order_relaxed);
+    while (last && last->next_) last = last->next_;
+    last ? static_cast<void>(last->next_ = &queue) : first_.store(&queue, std::memory_order_relaxed);
+  }
+  void delist(TaskQueue& queue) {
+    TaskQueue* before = first_.load(std::memory_order_relaxed);
+    if (before == &queue) return first_.store(queue.next_, std::memory_order_relaxed);
+    while (before->next_ != &queue) before = before->next_;
+    before->next_ = queue.next_;
+  }
+
+  void recruit(Size tasks) {
+    cpu_set_t cpus = process_cpus();
+    const bool copies = kind_ == Workers::cpu;
+    threads_ = std::min(limit_of(kind_), copies ? cpu_count(cpus) : unlimited);
+    const std::lock_guard lock(roster_);
+    const Size before = workers_.size();
+    ignore_errors([&] {
+      const Size wanted = std::min(tasks, seats());
+      workers_.reserve(wanted);
+      for (Size seat = before; seat < wanted; ++seat) {
+        workers_.push_back(start_thread(copies ? "memferry-copy" : "memferry-io", [this, seat] { serve(seat); }));
+      }
+    });
+    started_ = workers_.size();
+    if (copies && callers_ <= 1) cpus = away_from_caller(cpus);
+    if (workers_.size() == before && CPU_EQUAL(&cpus, &cpus_)) return;
+    cpus_ = cpus;
+    for (std::thread& worker : workers_) pthread_setaffinity_np(worker.native_handle(), sizeof cpus, &cpus);
+  }
+
+  [[noreturn]] void serve(Size seat) {
+    for (;;) {
+      const Size seen = offered_.epoch();
+      if (seat < seats() && first_.load(std::memory_order_relaxed)) {
+        const ThreadSpan span(kind_ == Workers::cpu ? "share of a copy" : "share of a file");
+        while (seat < seats() && run_one(nullptr)) {
+        }
+      }
+      // A copying worker lingers, so that it is awake for the next span.
+      const bool lingers = kind_ == Workers::cpu && seat < seats();
+      if (!lingers || !offered_.spin(seen, Clock::now() + wake_time)) offered_.sleep(seen);
+    }
+  }
+
+  const Workers kind_;
+  std::atomic<Size> threads_{1};  // as of the last job to begin
+  std::atomic<Size> callers_{0};
+  std::atomic<Size> started_{0};
+  Wakeup offered_;
+
+  alignas(cache_line) SpinLock lock_;  // guards the list of queues, and their batches
+  std::atomic<TaskQueue*> first_{nullptr};
+
+  std::mutex roster_;  // guards the two below
+  std::vector<std::thread> workers_;
+  cpu_set_t cpus_{};
+};
+
+void set_thread_limit(Workers workers, Size threads) {
+  thread_limits[static_cast<Size>(workers)] = threads == 0 ? default_thread_limit : threads;
+}
+
+unsigned usable_threads() { return static_cast<unsigned>(std::min(limit_of(Workers::cpu), cpu_count(process_cpus()))); }
+
+Wakeup& batch_finished() { return per_process<Wakeup>(); }
+
+TaskQueue::TaskQueue(Workers workers, bool owner_helps) : pool_(ThreadPool::of(workers)), owner_helps_(owner_helps) {}
+
+void TaskQueue::add(TaskBatch& batch) noexcept { pool_.add(*this, batch); }
+
+bool TaskQueue::run_one() noexcept { return waiting_tasks() != 0 && pool_.run_one(this); }
+
+Size TaskQueue::withdraw() noexcept { return pool_.withdraw(*this); }
+
+bool TaskQueue::has_enough_tasks() const { return waiting_tasks() >= 2 * pool_.threads(); }
+
+bool TaskQueue::has_workers() const { return pool_.has_workers(); }
+
+CopyingCaller::CopyingCaller() : pool_(ThreadPool::of(Workers::cpu)) { pool_.caller_begins(); }
+
+CopyingCaller::~CopyingCaller() { pool_.caller_ends(); }
+
+bool run_batch(TaskBatch& batch) noexcept {
+  return ignore_errors([&] {
+    const CopyingCaller caller;
+    TaskQueue queue(Workers::cpu, true);
+    queue.add(batch);
+    while (queue.run_one()) {
+    }
+    spin_until([&] { return batch.finished(); });
+  });
 }
 
 }  // namespace mfy

@@ -6,6 +6,7 @@
 #include <system_error>
 
 #include "base/failure.hpp"
+#include "base/os/cpus.hpp"
 
 namespace mfy {
 namespace {
@@ -39,10 +40,13 @@ void watch_forks() noexcept {
 std::thread start_thread(const char* name, std::function<void()> body) {
   const SignalsBlocked blocked;
   try {
-    return std::thread([name, body = std::move(body)] {
+    std::thread thread([name, body = std::move(body)] {
       pthread_setname_np(pthread_self(), name);
       body();
     });
+    const cpu_set_t cpus = process_cpus();
+    pthread_setaffinity_np(thread.native_handle(), sizeof cpus, &cpus);
+    return thread;
   } catch (const std::system_error& error) {
     fail(Code::out_of_memory, "cannot start a thread: ", error.what());
   }

@@ -37,7 +37,8 @@ T& per_process() {
   return seen->value;
 }
 
-/// Starts a thread that leaves the application's signals to the application's threads.
+/// Starts a thread that leaves the application's signals to the application's threads, and that may run on any
+/// of the process's CPUs. Fails with out_of_memory.
 std::thread start_thread(const char* name, std::function<void()> body);
 
 }  // namespace mfy

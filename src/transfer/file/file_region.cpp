@@ -1,13 +1,9 @@
 #include "transfer/file/file_region.hpp"
 
 #include <algorithm>
-#include <atomic>
 #include <bit>
 #include <cstring>
-#include <exception>
 #include <span>
-
-#include "base/cpu/thread_pool.hpp"
 
 namespace mfy {
 namespace {
@@ -23,7 +19,8 @@ constexpr Size direct_window = 2 * mib;
 
 constexpr Size most_parts = 4096;
 constexpr Size most_pieces = 16384;
-constexpr Size smallest_task = 128 * kib;
+constexpr Size smallest_task = 256 * kib;
+constexpr Size tasks_wanted = 8;
 
 template <class Word, class Swap>
 void swap_each(std::byte* data, Size bytes, Swap swap) {
@@ -93,16 +90,11 @@ void Gather::flush() {
   parts_.clear();
 }
 
-ParallelReads::ParallelReads(bool direct_io) {
-  for (unsigned threads = usable_threads(); gathers_.size() < threads;) gathers_.emplace_back(direct_io);
-}
+ReadTasks::ReadTasks(Gathers& gathers, Size bytes)
+    : gathers_(&gathers),
+      task_bytes_(std::clamp(std::bit_floor(bytes / tasks_wanted), smallest_task, huge_page_size)) {}
 
-void ParallelReads::expect(Size bytes) {
-  task_bytes_ = std::clamp(std::bit_floor(bytes / (2 * gathers_.size())), smallest_task, huge_page_size);
-}
-
-void ParallelReads::add(const FileRegion& region, Size at, Size count, std::byte* to) {
-  bytes_ += count;
+void ReadTasks::add(const FileRegion& region, Size at, Size count, std::byte* to) {
   for (Size done = 0; done < count;) {
     // Tasks end on the destination's huge-page boundaries, so that two threads do not fault in the same page.
     const Size to_boundary = round_up(task_bytes_ - address_of(to + done) % task_bytes_, FileRegion::grain);
@@ -117,40 +109,22 @@ void ParallelReads::add(const FileRegion& region, Size at, Size count, std::byte
   }
 }
 
-bool ParallelReads::is_full() const { return pieces_.size() >= most_pieces; }
+bool ReadTasks::is_full() const { return pieces_.size() >= most_pieces; }
 
-void ParallelReads::run_task(Size task, Gather& gather) const {
-  const std::span pieces(pieces_.data() + task_starts_[task], pieces_.data() + task_starts_[task + 1]);
-  for (const auto& [region, at, count, to] : pieces) {
-    for (Size done = 0, index = at / region->run, within = at % region->run; done < count; ++index, within = 0) {
-      const Size step = std::min(count - done, region->run - within);
-      gather.add(*region->file, region->offset_of_run(index) + within, step, to + done);
-      done += step;
+void ReadTasks::operator()(Size task) const {
+  const std::span pieces(pieces_.data() + task_starts_[task],
+                         pieces_.data() + (task + 1 < count() ? task_starts_[task + 1] : pieces_.size()));
+  gathers_->with_one([&](Gather& gather) {
+    for (const auto& [region, at, count, to] : pieces) {
+      for (Size done = 0, index = at / region->run, within = at % region->run; done < count; ++index, within = 0) {
+        const Size step = std::min(count - done, region->run - within);
+        gather.add(*region->file, region->offset_of_run(index) + within, step, to + done);
+        done += step;
+      }
     }
-  }
-  gather.flush();
-  for (const Piece& piece : pieces) swap_bytes(piece.to, piece.count, piece.region->swap);
-}
-
-Size ParallelReads::run() {
-  const Size tasks = task_starts_.size();
-  task_starts_.push_back(pieces_.size());
-  std::atomic<Size> next{0};
-  std::atomic_flag has_failed;
-  std::exception_ptr failure;
-  parallel_for(std::min(tasks, gathers_.size()), [&](Size thread) {
-    try {
-      for (Size task = next++; task < tasks; task = next++) run_task(task, gathers_[thread]);
-    } catch (...) {
-      next = tasks;
-      if (!has_failed.test_and_set()) failure = std::current_exception();
-    }
+    gather.flush();
   });
-  if (failure) std::rethrow_exception(failure);
-  pieces_.clear();
-  task_starts_.clear();
-  room_in_task_ = 0;
-  return std::exchange(bytes_, 0);
+  for (const Piece& piece : pieces) swap_bytes(piece.to, piece.count, piece.region->swap);
 }
 
 }  // namespace mfy

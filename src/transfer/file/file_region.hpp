@@ -1,6 +1,8 @@
-// Bytes of a file that need not be contiguous, and reading many of them into host memory on several threads.
+// Bytes of a file that need not be contiguous, and the tasks that read many of them into host memory.
 #pragma once
 
+#include <list>
+#include <mutex>
 #include <vector>
 
 #include "base/os/input_file.hpp"
@@ -51,20 +53,43 @@ class Gather {
   Pages window_;
 };
 
-/// Collects reads, then does them all in parallel.
-class ParallelReads {
+/// Lends a Gather to each task of a job, so that there are no more windows than tasks that run at once.
+class Gathers {
  public:
-  explicit ParallelReads(bool direct_io);
+  explicit Gathers(bool uses_direct_io) : direct_io(uses_direct_io) {}
 
-  /// Sizes the threads' tasks for rounds of about this many bytes.
-  void expect(Size bytes);
-  /// `count` bytes of the region's sequence from `at`, which does not part a number. The region outlives `run`.
+  /// Calls `work(gather)`. After a failure that Gather is not used again.
+  template <class Work>
+  void with_one(Work&& work) {
+    std::list<Gather> own;
+    std::unique_lock lock(mutex_);
+    idle_.empty() ? static_cast<void>(own.emplace_back(direct_io)) : own.splice(own.end(), idle_, idle_.begin());
+    lock.unlock();
+    work(own.front());
+    lock.lock();
+    idle_.splice(idle_.begin(), own);
+  }
+
+  const bool direct_io;
+
+ private:
+  std::mutex mutex_;  // guards the list
+  std::list<Gather> idle_;
+};
+
+/// The reads of one span, cut into tasks.
+class ReadTasks {
+ public:
+  /// The tasks are sized for about `bytes` in all.
+  ReadTasks(Gathers& gathers, Size bytes);
+
+  /// `count` bytes of the region's sequence from `at`, which does not part a number. The region outlives the tasks.
   void add(const FileRegion& region, Size at, Size count, std::byte* to);
-  Size bytes() const { return bytes_; }
   /// No more should be added, as the list takes memory too.
   bool is_full() const;
-  /// Returns the bytes read. After a failure the object is of no more use.
-  Size run();
+
+  Size count() const { return task_starts_.size(); }
+  void operator()(Size task) const;
 
  private:
   struct Piece {
@@ -74,14 +99,11 @@ class ParallelReads {
     std::byte* to;
   };
 
-  void run_task(Size task, Gather& gather) const;
-
-  std::vector<Gather> gathers_;  // one for each thread
+  Gathers* gathers_;
+  Size task_bytes_;
   std::vector<Piece> pieces_;
   std::vector<Size> task_starts_;
-  Size task_bytes_ = huge_page_size;
   Size room_in_task_ = 0;
-  Size bytes_ = 0;
 };
 
 }  // namespace mfy

@@ -7,6 +7,28 @@
 
 namespace mfy {
 
+/// Where some bytes lie among all the memory of the process. They may have a place on the host, on a device, or both.
+struct Location {
+  Size bytes = 0;
+  Size host = 0;  // zero if they have no host address
+  bool on_device = false;
+  const void* buffer = nullptr;  // the driver's object, where devices have no addresses
+  Size address = 0;              // on the device, or in that object
+};
+
+/// How far `b` starts after `a`, if they have bytes in common. This is the one test of overlap; the others refine it.
+constexpr std::optional<std::int64_t> shift_between(const Location& a, const Location& b) {
+  if (a.host != 0 && b.host != 0) {
+    if (overlaps(a.host, a.bytes, b.host, b.bytes)) return static_cast<std::int64_t>(b.host - a.host);
+  } else if (a.on_device && b.on_device && a.buffer == b.buffer && overlaps(a.address, a.bytes, b.address, b.bytes)) {
+    return static_cast<std::int64_t>(b.address - a.address);
+  }
+  return {};
+}
+
+/// Two of the locations that have bytes in common.
+std::optional<std::pair<Location, Location>> find_overlap(std::vector<Location> locations);
+
 /// Strides so tangled that a search of a million steps leaves the answer open count as overlapping.
 
 /// An axis along which the destination meets itself.

@@ -1,0 +1,132 @@
+// A copy of any shape that has passed its checks, and what the shapes' checks share.
+#pragma once
+
+#include "device/observed.hpp"
+#include "transfer/import_sync.hpp"
+
+namespace mfy {
+
+inline constexpr Transfer nothing_moved{Route::none, "the copy is empty", 0};
+
+inline Transfer counted(Stream& stream, const Transfer& moved) {
+  stream.counts().add(moved);
+  return {moved.route, moved.reason, moved.bytes};
+}
+
+/// It is not empty.
+template <class Shape>
+struct CheckedCopy {
+  Endpoints ends;
+  Shape shape;
+  Timing timing = Timing::queued;
+  /// For a publish or a fetch, the side that is the home. Both endpoints are then the import.
+  std::optional<Role> home{};
+};
+
+/// What the caller of a copy between these is promised.
+inline Timing timing_of(const Endpoints& ends) {
+  return ends[destination].is_range ? Timing::finished : ends[source].is_range ? Timing::source_read : Timing::queued;
+}
+
+/// Fails if the CPU may not read a host range that the user has named, or write it, as far as is known. `look_up`: also
+/// asks the driver whether it is device memory.
+inline void check_access(Device& device, const Endpoint& end, bool writes, bool look_up) {
+  if (!end.is_range) return check_access(end.slice, writes);
+  if (writes) device.pins().check_writable(end.host_range());
+  if (look_up && device.description().knows_pointers) device.pins().segment_at(*device.backend(), end.host_range());
+}
+
+/// How the two sides of a copy lie to each other.
+struct Overlap {
+  std::optional<std::int64_t> shift;  // how far the destination starts after the source, if they have bytes in common
+  std::optional<Role> in_home;        // the side that is host memory in the other's home, which counts as such bytes
+};
+
+inline Overlap overlap_of(const Endpoints& ends) {
+  if (ends[source].size() == 0 || ends[destination].size() == 0) return {};
+  for (const Role role : {source, destination}) {
+    const Endpoint& host = ends[role];
+    const Slice& import = ends[other_than(role)].slice;
+    if (!import.allocation || !import.allocation->home || import.allocation == host.slice.allocation ||
+        (!host.is_range && !host.slice.is_host_memory())) {
+      continue;
+    }
+    std::array<Location, 2> places{host.location(), host.location()};
+    places[other_than(role)] = {import.size, address_of(import.home())};
+    if (const auto shift = shift_between(places[source], places[destination])) return {shift, role};
+  }
+  return {shift_between(ends[source].location(), ends[destination].location()), {}};
+}
+
+/// Whether one side is, byte for byte, the other's own place in its home. Such a copy is a publish or a fetch that
+/// waits.
+inline bool is_own_home(const Overlap& overlap, Whole) { return overlap.in_home && overlap.shift == 0; }
+bool is_own_home(const Overlap& overlap, const Strides& strides);
+bool is_own_home(const Overlap& overlap, const Pieces& pieces);
+
+/// Makes the home's offsets those of the import.
+inline void count_from_import(Whole, Role) {}
+void count_from_import(Strides& strides, Role home);
+void count_from_import(Pieces& pieces, Role home);
+
+/// Turns a copy for which is_own_home holds into that publish or fetch.
+template <class Shape>
+void make_import_sync(CheckedCopy<Shape>& copy, Role home) {
+  copy.ends[home] = copy.ends[other_than(home)];
+  copy.ends[home].slice.allocation->check_access(true);
+  count_from_import(copy.shape, home);
+  copy.timing = Timing::finished;
+  copy.home = home;
+}
+
+/// The runs of bytes on one side; nothing if there are more than `most`.
+std::optional<std::vector<Range>> runs_of(const Strides& strides, Role role, Size most);
+std::optional<std::vector<Range>> runs_of(const Pieces& pieces, Role role, Size most);
+
+/// A copy as the observers are told of it, with its exact bytes. The copy outlives it.
+class CopyOperation {
+ public:
+  template <class Shape>
+  explicit CopyOperation(const CheckedCopy<Shape>& copy) {
+    for (const Role role : {source, destination}) {
+      const Endpoint& end = copy.ends[role];
+      touches_[role] = end.is_range ? MemoryAccess::of(end.host_range(), role == destination)
+                                    : MemoryAccess{end.slice, role == destination, role == copy.home};
+      if constexpr (!std::is_same_v<Shape, Whole>) {
+        runs_[role] = [&copy, role](Size most) { return runs_of(copy.shape, role, most); };
+        touches_[role].runs = &runs_[role];
+      }
+    }
+    constexpr auto names = std::is_same_v<Shape, Whole> ? std::array{"copy", "upload", "download"}
+                           : std::is_same_v<Shape, Strides>
+                               ? std::array{"strided copy", "strided upload", "strided download"}
+                               : std::array{"batched copy", "batched upload", "batched download"};
+    const char* const name = !copy.home            ? names.at(static_cast<Size>(copy.timing))
+                             : copy.home == source ? "publish"
+                                                   : "fetch";
+    operation = {name, Operation::Kind::transfer, copy.timing, touches_};
+  }
+  CopyOperation(const CopyOperation&) = delete;
+  CopyOperation& operator=(const CopyOperation&) = delete;
+
+  Operation operation;
+
+ private:
+  std::array<ListRuns, 2> runs_;
+  std::array<MemoryAccess, 2> touches_;
+};
+
+/// Executes it under the eyes of the observers, and counts it in the stream's statistics.
+template <class Shape>
+Transfer carry_out(Stream& stream, const CheckedCopy<Shape>& copy, CopyOptions options) {
+  const auto work = [&] {
+    return copy.home ? sync_import(stream, copy.ends[source].slice, copy.shape, *copy.home, copy.timing, options)
+                     : execute_copy(stream, copy.ends, copy.shape, copy.timing, options);
+  };
+  if (!is_observed()) [[likely]] {
+    return counted(stream, work());
+  }
+  return counted(stream, observe(stream, CopyOperation(copy).operation, std::ref(work)));
+}
+
+}  // namespace mfy

@@ -1,0 +1,89 @@
+#include "transfer/file/file_call.hpp"
+
+#include "backend/call_scope.hpp"
+#include "device/observed.hpp"
+#include "transfer/scheduler/job.hpp"
+
+namespace mfy {
+namespace {
+
+constexpr Size report_every = 32 * mib;
+
+const char* reason_for(Route route) {
+  if (route == Route::none) return "there is nothing to move";
+  if (route == Route::direct) return "the CPU reaches the memory, so nothing stands between it and the file";
+  if (route == Route::packed) return "the tensor's layout is not the file's";
+  return "the CPU does not reach the memory, so the bytes pass through the staging ring";
+}
+
+}  // namespace
+
+FileMethod file_method(Stream& stream, const Slice& slice, Route forced, bool may_map) {
+  // A mapping bars all other work on its allocation, which is harmless only if the read takes all of it.
+  const Description& owner = slice.allocation->device->description();
+  may_map =
+      may_map && owner.offers_shared && owner.driver_maps && !slice.home() && slice.size == slice.allocation->size;
+  Device& device = stream.device();
+  return choose_file_method(device.description(),
+                            {Endpoint::of(device, slice).side(device), slice.size, forced, may_map});
+}
+
+void check_no_route_forced(const FileOptions& options) {
+  if (options.forced == Route::none) return;
+  fail(Code::unsupported, "the ", name_of(options.forced), " route cannot carry a layout that is not the file's");
+}
+
+Transfer FileTally::result(Route forced) const {
+  const auto route = static_cast<Route>(std::ranges::max_element(carried_) - carried_.begin());
+  Size total = 0;
+  for (const Size bytes : carried_) total += bytes;
+  return {route, route == forced && total != 0 ? "the options force it" : reason_for(route), total};
+}
+
+FileCall::FileCall(Stream& stream, const FileOptions& options, Size total, std::string what)
+    : stream_(stream), options_(options), what_(std::move(what)), total_(total) {
+  report(0);
+}
+
+void FileCall::observed_run(const FileRun& run, const std::function<void(Stream&)>& work) {
+  const Endpoint first = Endpoint::of(stream_.device(), run.touches.front().slice);
+  const bool cpu_touches = run.route != Route::staged && first.host;
+  const auto ordered_work = [&] {
+    if (cpu_touches) {
+      std::vector<Access> accesses(run.touches.size());
+      std::ranges::transform(run.touches, accesses.begin(),
+                             [](const MemoryAccess& touch) { return Access{touch.slice.allocation}; });
+      stream_.wait_for_host_access(accesses);
+    }
+    on_owning_device(stream_, first, work);
+    return Transfer{run.route, reason_for(run.route), run.bytes};
+  };
+  const bool is_left_queued = run.is_read() && run.route != Route::direct && !cpu_touches;
+  is_observed() ? observe(stream_, run.operation(is_left_queued ? Timing::source_read : Timing::finished), ordered_work)
+                : ordered_work();
+  tally_.add(run.route, run.bytes);
+}
+
+void FileCall::drive(std::unique_ptr<SpanSource> spans) {
+  run_job(std::move(spans), [this](Size bytes) {
+    done_ += bytes;
+    while (done_ - reported_ >= report_every) report(reported_ + report_every);
+    if (done_ == total_ && done_ != reported_) report(total_);
+  });
+}
+
+void FileCall::report(Size done) {
+  reported_ = done;
+  const UsersCode scope;
+  if (options_.report && !options_.report(options_.report_data, done, total_)) {
+    fail(Code::cancelled, what_, " was cancelled after ", done, " of ", Bytes{total_});
+  }
+}
+
+Transfer FileCall::finish() const {
+  const Transfer moved = tally_.result(options_.forced);
+  stream_.counts().add(moved);
+  return moved;
+}
+
+}  // namespace mfy

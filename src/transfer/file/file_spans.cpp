@@ -1,0 +1,266 @@
+#include "transfer/file/file_spans.hpp"
+
+#include <map>
+
+#include "base/cpu/cpu_scatter.hpp"
+#include "transfer/commands.hpp"
+#include "transfer/scheduler/copy_spans.hpp"
+
+namespace mfy {
+namespace {
+
+// A span that is read or written in place only paces the reports of progress and the answer to a cancellation.
+constexpr Size span_in_place = 16 * mib;
+// From this size a direct read is worth the two blocks that aligning it may waste.
+constexpr Size aligned_read_from = 64 * kib;
+
+Step copy_step(Stream& stream, std::vector<Endpoints> copies) {
+  return Step::on_device(stream, [&stream, copies = std::move(copies)] {
+    for (const Endpoints& ends : copies) submit_copy(stream, ends);
+  });
+}
+
+Size padding_before(const FileRead& read, const FileRead* before) {
+  return before && read.follows_padding ? read.to.offset - before->to.offset - before->to.size : 0;
+}
+
+class ReadSpans final : public SpanSource {
+ public:
+  ReadSpans(Stream* staged_for, std::span<const FileRead> reads, bool direct_io, std::byte* mapped)
+      : SpanSource(staged_for), rest_(reads), gathers_(direct_io), mapped_(mapped) {
+    const FileRead* before = nullptr;
+    for (const FileRead& read : reads) total_ += read.to.size + padding_before(read, std::exchange(before, &read));
+  }
+
+  bool done() const override { return rest_.empty(); }
+  Size staging_wanted() const override {
+    return std::min(span_bytes(total_, taken_), total_ - taken_ + (gathers_.direct_io ? 2 * direct_io_block : 0));
+  }
+  Span next(std::span<std::byte> staging) override { return staging_stream ? next_staged(staging) : next_in_place(); }
+
+ private:
+  void pass(Size bytes) {
+    taken_ += bytes;
+    into_ += bytes;
+    if (into_ != rest_.front().to.size) return;
+    const FileRead& passed = rest_.front();
+    into_ = 0;
+    rest_ = rest_.subspan(1);
+    if (!rest_.empty()) taken_ += padding_before(rest_.front(), &passed);
+  }
+
+  Span next_in_place() {
+    ReadTasks tasks(gathers_, total_);
+    Size bytes = 0;
+    while (!done() && !tasks.is_full() && bytes < span_in_place) {
+      const FileRead& read = rest_.front();
+      std::byte* const to = (mapped_ ? mapped_ : read.to.host()) + into_;
+      // Up to a huge page's end, so that the next span's tasks share none with this one's.
+      const Size room = round_up(address_of(to) + span_in_place - bytes, huge_page_size) - address_of(to);
+      const Size count = std::min(read.to.size - into_, round_up(room, FileRegion::grain));
+      tasks.add(read.from, into_, count, to);
+      bytes += count;
+      pass(count);
+    }
+    Span span{bytes, {}};
+    span.steps.push_back(Step::on_host(Workers::io, std::move(tasks)));
+    return span;
+  }
+
+  /// Where the next bytes lie in the staging memory, and how many they are.
+  struct Placement {
+    Size start = 0;
+    Size count = 0;
+  };
+
+  /// O_DIRECT takes only whole, aligned blocks, and a format aligns its tensors far less. So the blocks around the
+  /// bytes go straight into the staging memory, and the upload starts at an offset.
+  std::optional<Placement> read_whole_blocks(ReadTasks& tasks, std::span<std::byte> staging, Size used) {
+    const FileRegion& region = rest_.front().from;
+    const Size rest = rest_.front().to.size - into_;
+    const Size first = round_up(address_of(staging.data()) + used, direct_io_block) - address_of(staging.data());
+    if (!gathers_.direct_io || !region.repeats.empty() || region.swap != 0 || rest < aligned_read_from ||
+        first + aligned_read_from > staging.size()) {
+      return {};
+    }
+    const Size offset = region.offset + into_;
+    const Size lead = offset % direct_io_block;
+    const Size count = std::min(rest, round_down(staging.size() - first, direct_io_block) - lead);
+    const FileRegion& whole =
+        whole_files_.try_emplace(region.file, FileRegion{region.file, 0, region.file->size()}).first->second;
+    const Size end = std::min(round_up(offset + count, direct_io_block), whole.run);
+    tasks.add(whole, offset - lead, end - (offset - lead), staging.data() + first);
+    return Placement{first + lead, count};
+  }
+
+  Span next_staged(std::span<std::byte> staging) {
+    ReadTasks tasks(gathers_, staging.size());
+    std::vector<Endpoints> uploads;
+    Span span;
+    bool may_join = false;
+    for (Size used = 0; !done() && !tasks.is_full() && used < staging.size();) {
+      const FileRead& read = rest_.front();
+      const Slice* const last = may_join ? &uploads.back()[destination].slice : nullptr;
+      const Size gap = last ? read.to.offset - last->offset - last->size : 0;
+      const std::optional<Placement> in_blocks = read_whole_blocks(tasks, staging, used);
+      const bool joins =
+          !in_blocks && last && last->allocation == read.to.allocation && (gap == 0 || read.follows_padding);
+      Placement place = in_blocks.value_or(Placement{std::min(used + (joins ? gap : 0), staging.size())});
+      if (!in_blocks) {
+        const Size rest = read.to.size - into_;
+        const Size room = staging.size() - place.start;
+        place.count = rest <= room ? rest : round_down(room, FileRegion::grain);
+        if (place.count == 0) break;
+        tasks.add(read.from, into_, place.count, staging.data() + place.start);
+      }
+      if (joins) {
+        for (Endpoint& end : uploads.back()) end.slice.size += gap + place.count;
+      } else {
+        uploads.push_back({Endpoint::of_staging(staging.data() + place.start, place.count),
+                           Endpoint::of(staging_stream->device(), read.to.part(into_, place.count))});
+      }
+      used = place.start + place.count;
+      if (in_blocks) used = round_up(address_of(staging.data()) + used, direct_io_block) - address_of(staging.data());
+      span.bytes += place.count;
+      pass(place.count);
+      if (into_ != 0) break;
+      may_join = !in_blocks;
+    }
+    span.steps.push_back(Step::on_host(Workers::io, std::move(tasks)));
+    span.steps.push_back(copy_step(*staging_stream, std::move(uploads)));
+    return span;
+  }
+
+  std::span<const FileRead> rest_;
+  Size into_ = 0;   // the first of them
+  Size total_ = 0;  // with the padding between reads that join
+  Size taken_ = 0;
+  Gathers gathers_;
+  std::byte* const mapped_;
+  std::map<const InputFile*, FileRegion> whole_files_;
+};
+
+/// Small slices share a span, and so a wait and a write.
+class WriteSpans final : public SpanSource {
+ public:
+  WriteSpans(Stream* staged_for, std::span<const Slice> slices, OutputFile& file)
+      : SpanSource(staged_for), rest_(slices), file_(file) {
+    for (const Slice& slice : slices) total_ += slice.size;
+  }
+
+  bool done() const override { return rest_.empty(); }
+  Size staging_wanted() const override { return std::min(span_bytes(total_, taken_), total_ - taken_); }
+
+  Span next(std::span<std::byte> staging) override {
+    Span span{staging_stream ? staging.size() : std::min(span_in_place, total_ - taken_), {}};
+    std::vector<Endpoints> downloads;
+    std::vector<std::span<const std::byte>> parts;
+    for (Size used = 0; used < span.bytes;) {
+      const Slice slice = rest_.front().part(into_, std::min(rest_.front().size - into_, span.bytes - used));
+      if (staging_stream) {
+        downloads.push_back(
+            {Endpoint::of(staging_stream->device(), slice), Endpoint::of_staging(staging.data() + used, slice.size)});
+      } else {
+        parts.emplace_back(slice.host(), slice.size);
+      }
+      used += slice.size;
+      into_ = (into_ + slice.size) % rest_.front().size;
+      if (into_ == 0) rest_ = rest_.subspan(1);
+    }
+    taken_ += span.bytes;
+    if (staging_stream) {
+      span.steps.push_back(copy_step(*staging_stream, std::move(downloads)));
+      parts.emplace_back(staging);
+    }
+    span.steps.push_back(Step::in_turn([this, parts = std::move(parts)] {
+      for (const std::span<const std::byte> part : parts) file_.append(part);
+    }));
+    return span;
+  }
+
+ private:
+  std::span<const Slice> rest_;
+  Size into_ = 0;  // the first of them
+  Size total_ = 0;
+  Size taken_ = 0;
+  OutputFile& file_;
+};
+
+/// Moves parts of a tensor to or from the start of their staging memory, where they lie in the file's order. A device
+/// is given its bytes in its own order, so then the CPU rearranges them, into a second copy after the first.
+class Rearranger {
+ public:
+  Rearranger(Stream& stream, Role tensor_role, const Slice& tensor, const Strides& strides)
+      : role_(tensor_role), side_(side_of(stream, Endpoint::of(stream.device(), tensor), strides)) {}
+
+  Size copies() const { return side_.stream() ? 2 : 1; }
+  Size largest_span() const { return side_.largest_span(); }
+
+  /// In the order that the bytes take.
+  void add_steps(std::vector<Step>& steps, const Strides& part, std::byte* staging) const {
+    if (!side_.stream()) return steps.push_back(side_.step(part, staging));
+    const Strides on_device = part.with_dense(other_than(role_)).ordered_by(role_);
+    std::array<std::byte*, 2> memory{staging, staging};
+    memory[role_] += part.bytes();
+    const StridedTasks rearrange(memory[destination], memory[source], on_device.with_dense(role_), 0);
+    if (role_ == source) steps.push_back(side_.step(on_device, memory[role_]));
+    steps.push_back(Step::on_host(Workers::cpu, rearrange));
+    if (role_ == destination) steps.push_back(side_.step(on_device, memory[role_]));
+  }
+
+ private:
+  StagedSide side_of(Stream& stream, const Endpoint& end, const Strides& strides) const {
+    if (end.host) return StagedSide::by_cpu(role_, end, strides.bytes());
+    // What counts is how one span lies on the device, which may be in narrow rows where the whole tensor is dense.
+    const Strides in_file_order = strides.ordered_by(other_than(role_));
+    const Strides typical = in_file_order.part_at(0, span_bytes(strides.bytes(), 0)).ordered_by(role_);
+    return StagedSide::by_device(stream, role_, end, typical, strides.bytes());
+  }
+
+  Role role_;
+  StagedSide side_;
+};
+
+}  // namespace
+
+std::unique_ptr<SpanSource> read_spans(Stream* staged_for, std::span<const FileRead> reads, bool direct_io) {
+  return std::make_unique<ReadSpans>(staged_for, reads, direct_io, nullptr);
+}
+
+std::unique_ptr<SpanSource> read_spans(const FileRead& read, std::byte* mapped, bool direct_io) {
+  return std::make_unique<ReadSpans>(nullptr, std::span(&read, 1), direct_io, mapped);
+}
+
+std::unique_ptr<SpanSource> write_spans(Stream* staged_for, std::span<const Slice> slices, OutputFile& file) {
+  return std::make_unique<WriteSpans>(staged_for, slices, file);
+}
+
+std::unique_ptr<SpanSource> rearranged_read_spans(Stream& stream, const FileRegion& from, const Slice& to,
+                                                  const Strides& strides, bool direct_io) {
+  const Rearranger tensor(stream, destination, to, strides);
+  const auto make_steps = [tensor, &from, gathers = std::make_shared<Gathers>(direct_io)](const Strides& part, Size at,
+                                                                                          std::byte* staging) {
+    ReadTasks tasks(*gathers, part.bytes());
+    tasks.add(from, at, part.bytes(), staging);
+    std::vector<Step> steps{Step::on_host(Workers::io, std::move(tasks))};
+    tensor.add_steps(steps, part, staging);
+    return steps;
+  };
+  return std::make_unique<StridedSpans>(strides.ordered_by(source), &stream, tensor.largest_span(), make_steps,
+                                        tensor.copies());
+}
+
+std::unique_ptr<SpanSource> rearranged_write_spans(Stream& stream, const Slice& from, const Strides& strides,
+                                                   OutputFile& file) {
+  const Rearranger tensor(stream, source, from, strides);
+  const auto make_steps = [tensor, &file](const Strides& part, Size, std::byte* staging) {
+    std::vector<Step> steps;
+    tensor.add_steps(steps, part, staging);
+    steps.push_back(Step::in_turn([&file, bytes = std::span(staging, part.bytes())] { file.append(bytes); }));
+    return steps;
+  };
+  return std::make_unique<StridedSpans>(strides.ordered_by(destination), &stream, tensor.largest_span(), make_steps,
+                                        tensor.copies());
+}
+
+}  // namespace mfy
