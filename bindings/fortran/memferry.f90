@@ -13,6 +13,7 @@ module memferry
   use memferry_kernel
   use memferry_message
   use memferry_native
+  use memferry_request
   use memferry_scratch
   use memferry_status
   use memferry_stream
@@ -21,5 +22,5 @@ module memferry
   implicit none
   public
   private :: c_buffer, c_bytes_of, c_flag, c_stream_device, c_stream_sync, c_string, check_lent, choose_device
-  private :: fail, for_all_ranks, from_c_string, hand_over, length_at, report, share_device
+  private :: fail, for_all_ranks, from_c_string, hand_over, length_at, report, share_device, started
 end module memferry

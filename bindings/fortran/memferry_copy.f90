@@ -2,11 +2,13 @@
 module memferry_copy
   use, intrinsic :: iso_c_binding
   use memferry_handle
+  use memferry_request
   use memferry_status
   use memferry_transfer
   implicit none
   private
   public :: mfy_upload, mfy_download, mfy_copy, mfy_copy_blocks, mfy_pack_section, mfy_unpack_section, mfy_fill
+  public :: mfy_start_upload, mfy_start_download, mfy_start_copy
 
   type, bind(c) :: blocks
     integer(c_int64_t) :: struct_size = 0, block_size = 0, count = 0
@@ -34,6 +36,29 @@ module memferry_copy
       type(c_ptr), value :: stream, options
       type(c_buffer), value :: source, destination
       type(mfy_transfer), intent(inout), optional :: transfer
+    end function
+    integer(c_int) function c_start_upload(stream, source, size, destination, options, request) &
+      bind(c, name="mfy_start_upload")
+      import
+      type(c_ptr), value :: stream, source, options
+      integer(c_int64_t), value :: size
+      type(c_buffer), value :: destination
+      type(c_ptr), intent(inout) :: request
+    end function
+    integer(c_int) function c_start_download(stream, source, destination, size, options, request) &
+      bind(c, name="mfy_start_download")
+      import
+      type(c_ptr), value :: stream, destination, options
+      type(c_buffer), value :: source
+      integer(c_int64_t), value :: size
+      type(c_ptr), intent(inout) :: request
+    end function
+    integer(c_int) function c_start_copy(stream, source, destination, options, request) &
+      bind(c, name="mfy_start_copy")
+      import
+      type(c_ptr), value :: stream, options
+      type(c_buffer), value :: source, destination
+      type(c_ptr), intent(inout) :: request
     end function
     integer(c_int) function c_copy_blocks(stream, source, destination, list, options, transfer) &
       bind(c, name="mfy_copy_blocks")
@@ -109,6 +134,56 @@ contains
       status = c_copy(stream%c_handle, source%c_handle, destination%c_handle, c_null_ptr, transfer)
     end if
     call report(status, stat, errmsg)
+  end subroutine
+
+  !> mfy_upload in the background. Give the array the asynchronous attribute.
+  subroutine mfy_start_upload(stream, source, destination, request, stat, errmsg) bind(c, name="")
+    type(mfy_stream), intent(in) :: stream
+    type(*), intent(inout), target, asynchronous :: source(..)  ! inout, so that the compiler refuses a temporary
+    type(mfy_buffer), intent(in) :: destination
+    type(mfy_request), intent(inout) :: request
+    integer(c_int), intent(out), optional :: stat
+    character(*, kind=c_char), intent(inout), optional :: errmsg
+    type(c_ptr) :: data, made
+    integer(c_int64_t) :: bytes
+    integer(c_int) :: status
+    status = c_bytes_of(source, data, bytes)
+    if (status == mfy_ok) status = check_lent(destination)
+    if (status == mfy_ok) status = c_start_upload(stream%c_handle, data, bytes, destination%c_handle, c_null_ptr, made)
+    call started(status, made, request, stat, errmsg)
+  end subroutine
+
+  !> mfy_download in the background. Give the array the asynchronous attribute.
+  subroutine mfy_start_download(stream, source, destination, request, stat, errmsg) bind(c, name="")
+    type(mfy_stream), intent(in) :: stream
+    type(mfy_buffer), intent(in) :: source
+    type(*), intent(inout), target, asynchronous :: destination(..)
+    type(mfy_request), intent(inout) :: request
+    integer(c_int), intent(out), optional :: stat
+    character(*, kind=c_char), intent(inout), optional :: errmsg
+    type(c_ptr) :: data, made
+    integer(c_int64_t) :: bytes
+    integer(c_int) :: status
+    status = c_bytes_of(destination, data, bytes)
+    if (status == mfy_ok) status = check_lent(source)
+    if (status == mfy_ok) status = c_start_download(stream%c_handle, source%c_handle, data, bytes, c_null_ptr, made)
+    call started(status, made, request, stat, errmsg)
+  end subroutine
+
+  !> mfy_copy in the background.
+  subroutine mfy_start_copy(stream, source, destination, request, stat, errmsg)
+    type(mfy_stream), intent(in) :: stream
+    type(mfy_buffer), intent(in) :: source, destination
+    type(mfy_request), intent(inout) :: request
+    integer(c_int), intent(out), optional :: stat
+    character(*), intent(inout), optional :: errmsg
+    type(c_ptr) :: made
+    integer(c_int) :: status
+    status = check_lent(source, destination)
+    if (status == mfy_ok) then
+      status = c_start_copy(stream%c_handle, source%c_handle, destination%c_handle, c_null_ptr, made)
+    end if
+    call started(status, made, request, stat, errmsg)
   end subroutine
 
   !> Is queued: block source_indices(i) goes to block destination_indices(i). Blocks count from 1, and a list that is

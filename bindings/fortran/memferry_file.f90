@@ -2,11 +2,12 @@
 module memferry_file
   use, intrinsic :: iso_c_binding
   use memferry_handle
+  use memferry_request
   use memferry_status
   use memferry_transfer
   implicit none
   private
-  public :: mfy_read_file, mfy_write_file
+  public :: mfy_read_file, mfy_write_file, mfy_start_read_file, mfy_start_write_file
 
   type, bind(c) :: file_options
     integer(c_int64_t) :: struct_size = 0
@@ -39,6 +40,26 @@ module memferry_file
       type(file_options), intent(in) :: options
       type(mfy_transfer), intent(inout), optional :: transfer
     end function
+    integer(c_int) function c_start_read_file(stream, path, ranges, count, options, request) &
+      bind(c, name="mfy_start_read_file")
+      import
+      type(c_ptr), value :: stream
+      character(kind=c_char), intent(in) :: path(*)
+      type(file_range), intent(in) :: ranges(*)
+      integer(c_int64_t), value :: count
+      type(file_options), intent(in) :: options
+      type(c_ptr), intent(inout) :: request
+    end function
+    integer(c_int) function c_start_write_file(stream, path, buffers, count, options, request) &
+      bind(c, name="mfy_start_write_file")
+      import
+      type(c_ptr), value :: stream
+      character(kind=c_char), intent(in) :: path(*)
+      type(c_buffer), intent(in) :: buffers(*)
+      integer(c_int64_t), value :: count
+      type(file_options), intent(in) :: options
+      type(c_ptr), intent(inout) :: request
+    end function
   end interface
 
 contains
@@ -55,21 +76,8 @@ contains
     integer(c_int), intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
     type(file_range), allocatable :: ranges(:)
-    integer(c_int64_t) :: next
     integer(c_int) :: status
-    integer :: i
-    allocate (ranges(size(buffers)))
-    next = 0
-    do i = 1, size(buffers)
-      ranges(i) = file_range(next, buffers(i)%c_handle)
-      next = next + buffers(i)%c_handle%size
-    end do
-    status = check_all_lent(buffers)
-    if (present(offsets)) then
-      if (any(offsets < 0)) status = fail(mfy_error_out_of_range, "an offset in the file is negative")
-      if (size(offsets) /= size(buffers)) status = fail(mfy_error_size_mismatch, "each buffer needs one offset")
-      if (status == mfy_ok) ranges%offset = offsets
-    end if
+    status = ranges_of(buffers, offsets, ranges)
     if (status == mfy_ok) then
       status = c_read_file(stream%c_handle, c_string(path), ranges, size(ranges, kind=c_int64_t), &
                            options_of(direct_io), transfer)
@@ -98,6 +106,69 @@ contains
     end if
     call report(status, stat, errmsg)
   end subroutine
+
+  !> mfy_read_file in the background. The file is opened in the call.
+  subroutine mfy_start_read_file(stream, path, buffers, request, offsets, direct_io, stat, errmsg)
+    type(mfy_stream), intent(in) :: stream
+    character(*), intent(in) :: path
+    type(mfy_buffer), intent(in) :: buffers(:)
+    type(mfy_request), intent(inout) :: request
+    integer(c_int64_t), intent(in), optional :: offsets(:)
+    logical, intent(in), optional :: direct_io
+    integer(c_int), intent(out), optional :: stat
+    character(*), intent(inout), optional :: errmsg
+    type(file_range), allocatable :: ranges(:)
+    type(c_ptr) :: made
+    integer(c_int) :: status
+    status = ranges_of(buffers, offsets, ranges)
+    if (status == mfy_ok) then
+      status = c_start_read_file(stream%c_handle, c_string(path), ranges, size(ranges, kind=c_int64_t), &
+                                 options_of(direct_io), made)
+    end if
+    call started(status, made, request, stat, errmsg)
+  end subroutine
+
+  !> mfy_write_file in the background. If it is cancelled, the old file stays.
+  subroutine mfy_start_write_file(stream, path, buffers, request, direct_io, stat, errmsg)
+    type(mfy_stream), intent(in) :: stream
+    character(*), intent(in) :: path
+    type(mfy_buffer), intent(in) :: buffers(:)
+    type(mfy_request), intent(inout) :: request
+    logical, intent(in), optional :: direct_io
+    integer(c_int), intent(out), optional :: stat
+    character(*), intent(inout), optional :: errmsg
+    type(c_buffer), allocatable :: handles(:)
+    type(c_ptr) :: made
+    integer(c_int) :: status
+    allocate (handles(size(buffers)))
+    handles(:) = buffers%c_handle
+    status = check_all_lent(buffers)
+    if (status == mfy_ok) then
+      status = c_start_write_file(stream%c_handle, c_string(path), handles, size(handles, kind=c_int64_t), &
+                                  options_of(direct_io), made)
+    end if
+    call started(status, made, request, stat, errmsg)
+  end subroutine
+
+  integer(c_int) function ranges_of(buffers, offsets, ranges) result(status)
+    type(mfy_buffer), intent(in) :: buffers(:)
+    integer(c_int64_t), intent(in), optional :: offsets(:)
+    type(file_range), allocatable, intent(out) :: ranges(:)
+    integer(c_int64_t) :: next
+    integer :: i
+    allocate (ranges(size(buffers)))
+    next = 0
+    do i = 1, size(buffers)
+      ranges(i) = file_range(next, buffers(i)%c_handle)
+      next = next + buffers(i)%c_handle%size
+    end do
+    status = check_all_lent(buffers)
+    if (present(offsets)) then
+      if (any(offsets < 0)) status = fail(mfy_error_out_of_range, "an offset in the file is negative")
+      if (size(offsets) /= size(buffers)) status = fail(mfy_error_size_mismatch, "each buffer needs one offset")
+      if (status == mfy_ok) ranges%offset = offsets
+    end if
+  end function
 
   integer(c_int) function check_all_lent(buffers) result(status)
     type(mfy_buffer), intent(in) :: buffers(:)

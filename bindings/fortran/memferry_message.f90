@@ -3,12 +3,13 @@
 module memferry_message
   use, intrinsic :: iso_c_binding
   use memferry_handle
+  use memferry_request
   use memferry_status
   use memferry_transfer
   implicit none
   private
   public :: mfy_send, mfy_receive, mfy_exchange, mfy_all_reduce
-  public :: mfy_start_send, mfy_start_receive, mfy_start_all_reduce, mfy_request_ready, mfy_request_wait
+  public :: mfy_start_send, mfy_start_receive, mfy_start_all_reduce
 
   !> In place of a rank, as at the edge of a domain: nothing is sent or received. On MPI, so is MPI_PROC_NULL.
   integer(c_int), parameter, public :: mfy_no_rank = ibset(0_c_int, 31)
@@ -90,16 +91,6 @@ module memferry_message
       type(mfy_dtype), value :: dtype
       integer(c_int), value :: reduction
       type(c_ptr), intent(inout) :: request
-    end function
-    integer(c_int) function c_request_ready(request, ready) bind(c, name="mfy_request_ready")
-      import
-      type(c_ptr), value :: request
-      logical(c_bool), intent(inout) :: ready
-    end function
-    integer(c_int) function c_request_wait(request, transfer) bind(c, name="mfy_request_wait")
-      import
-      type(c_ptr), value :: request
-      type(mfy_transfer), intent(inout), optional :: transfer
     end function
   end interface
 
@@ -193,8 +184,7 @@ contains
     if (status == mfy_ok) then
       status = c_start_send(team%c_handle, stream%c_handle, source%c_handle, to, tagged(tag), made)
     end if
-    call report(status, stat, errmsg)
-    if (status == mfy_ok) call replace(request, made)
+    call started(status, made, request, stat, errmsg)
   end subroutine
 
   !> mfy_receive without waiting.
@@ -213,8 +203,7 @@ contains
     if (status == mfy_ok) then
       status = c_start_receive(team%c_handle, stream%c_handle, destination%c_handle, from, tagged(tag), made)
     end if
-    call report(status, stat, errmsg)
-    if (status == mfy_ok) call replace(request, made)
+    call started(status, made, request, stat, errmsg)
   end subroutine
 
   !> mfy_all_reduce without waiting. A bad argument is reported by the request, on every rank.
@@ -231,29 +220,7 @@ contains
     integer(c_int) :: status
     status = c_start_all_reduce(team%c_handle, stream%c_handle, for_all_ranks(values), dtype, reduction, c_null_ptr, &
                                 made)
-    call report(status, stat, errmsg)
-    if (status == mfy_ok) call replace(request, made)
-  end subroutine
-
-  !> Advances all the team's operations, without waiting.
-  subroutine mfy_request_ready(request, ready, stat, errmsg)
-    type(mfy_request), intent(in) :: request
-    logical, intent(out) :: ready
-    integer(c_int), intent(out), optional :: stat
-    character(*), intent(inout), optional :: errmsg
-    logical(c_bool) :: answer
-    answer = .false.
-    call report(c_request_ready(request%c_handle, answer), stat, errmsg)
-    ready = answer
-  end subroutine
-
-  !> It can be repeated, so the request is still to be released.
-  subroutine mfy_request_wait(request, transfer, stat, errmsg)
-    type(mfy_request), intent(in) :: request
-    type(mfy_transfer), intent(inout), optional :: transfer
-    integer(c_int), intent(out), optional :: stat
-    character(*), intent(inout), optional :: errmsg
-    call report(c_request_wait(request%c_handle, transfer), stat, errmsg)
+    call started(status, made, request, stat, errmsg)
   end subroutine
 
   type(message_options) function tagged(tag) result(options)
@@ -261,11 +228,4 @@ contains
     options%struct_size = c_sizeof(options)
     if (present(tag)) options%tag = tag
   end function
-
-  subroutine replace(request, made)
-    type(mfy_request), intent(inout) :: request
-    type(c_ptr), intent(in) :: made
-    call mfy_release(request)
-    request%c_handle = made
-  end subroutine
 end module memferry_message

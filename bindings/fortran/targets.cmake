@@ -2,7 +2,8 @@
 # compiler that made it, so an installation has these sources too, and its package builds them in the user's project.
 
 if(NOT TARGET memferry_fortran)
-  set(memferry_sources status handle transfer device stream buffer array copy file scratch native kernel team message)
+  set(memferry_sources status handle transfer request device stream buffer array copy file scratch native kernel team
+                       message)
   list(TRANSFORM memferry_sources REPLACE ".+" "memferry_\\0.f90")
   list(APPEND memferry_sources memferry.f90 array_bytes.c mapped_arrays.c sections.c)
   list(TRANSFORM memferry_sources PREPEND ${CMAKE_CURRENT_LIST_DIR}/)

@@ -13,7 +13,7 @@ find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(memferry_python NB_DOMAIN memferry NB_SUPPRESS_WARNINGS
   native/copies.cpp native/devices.cpp native/dlpack.cpp native/files.cpp native/interpreter.cpp native/layouts.cpp
-  native/module.cpp native/quick_upload.cpp native/streams.cpp native/tensors.cpp)
+  native/module.cpp native/quick_upload.cpp native/requests.cpp native/streams.cpp native/tensors.cpp)
 target_link_libraries(memferry_python PRIVATE memferry memferry_warnings)
 # These two hold the path of a small upload. The rest is optimised for size, which also compiles sooner.
 set_source_files_properties(native/layouts.cpp native/quick_upload.cpp PROPERTIES COMPILE_OPTIONS -O2)

@@ -47,6 +47,39 @@ inline const char* to_c(const std::filesystem::path& path) {
   throw Error(ErrorCode::invalid_argument, "the path has a zero byte in it");
 }
 
+/// Without the progress function.
+inline mfy_file_options to_c(const FileOptions& options) {
+  auto c = sized<mfy_file_options>();
+  c.route = static_cast<mfy_route>(options.route);
+  c.memory = static_cast<mfy_memory>(options.memory);
+  c.direct_io = options.direct_io;
+  return c;
+}
+
+inline std::vector<mfy_file_range> to_c(const std::vector<FileRange>& ranges) {
+  std::vector<mfy_file_range> list;
+  list.reserve(ranges.size());
+  for (const FileRange& range : ranges) list.push_back({range.offset, range.buffer.c_handle()});
+  return list;
+}
+
+inline std::vector<mfy_buffer> to_c(const std::vector<FilePart>& parts) {
+  std::vector<mfy_buffer> list;
+  list.reserve(parts.size());
+  for (const FilePart& part : parts) list.push_back(part.buffer.c_handle());
+  return list;
+}
+
+template <class Start, class List>
+Request start_on_file(Start start, const Stream& stream, const std::filesystem::path& path, const List& list,
+                      const FileOptions& options) {
+  mfy_file_options c = to_c(options);
+  if (options.progress) c.progress.report = [](void*, std::uint64_t, std::uint64_t) { return true; };  // to be refused
+  mfy_request* request = nullptr;
+  check(start(stream.c_handle(), to_c(path), list.data(), list.size(), &c, &request));
+  return Request::from_c(request);
+}
+
 /// Calls `call(const mfy_file_options*, mfy_transfer*)`.
 template <class Call>
 Transfer with_file_options(const FileOptions& options, Call&& call) {
@@ -63,11 +96,8 @@ Transfer with_file_options(const FileOptions& options, Call&& call) {
       return false;
     }
   };
-  auto c = sized<mfy_file_options>();
+  mfy_file_options c = to_c(options);
   if (options.progress) c.progress = {report, &watcher};
-  c.route = static_cast<mfy_route>(options.route);
-  c.memory = static_cast<mfy_memory>(options.memory);
-  c.direct_io = options.direct_io;
   mfy_transfer moved;
   const mfy_status status = call(&c, &moved);
   if (watcher.thrown) std::rethrow_exception(watcher.thrown);
@@ -82,9 +112,7 @@ Transfer with_file_options(const FileOptions& options, Call&& call) {
 /// may leave the Buffers partly written.
 inline Transfer read_file(const Stream& stream, const std::filesystem::path& path, const std::vector<FileRange>& ranges,
                           const FileOptions& options = {}) {
-  std::vector<mfy_file_range> list;
-  list.reserve(ranges.size());
-  for (const FileRange& range : ranges) list.push_back({range.offset, range.buffer.c_handle()});
+  const std::vector<mfy_file_range> list = detail::to_c(ranges);
   return detail::with_file_options(options, [&](const mfy_file_options* c, mfy_transfer* moved) {
     return mfy_read_file(stream.c_handle(), detail::to_c(path), list.data(), list.size(), c, moved);
   });
@@ -94,12 +122,21 @@ inline Transfer read_file(const Stream& stream, const std::filesystem::path& pat
 /// is replaced atomically: a failure or a kill leaves the old one whole.
 inline Transfer write_file(const Stream& stream, const std::filesystem::path& path, const std::vector<FilePart>& parts,
                            const FileOptions& options = {}) {
-  std::vector<mfy_buffer> list;
-  list.reserve(parts.size());
-  for (const FilePart& part : parts) list.push_back(part.buffer.c_handle());
+  const std::vector<mfy_buffer> list = detail::to_c(parts);
   return detail::with_file_options(options, [&](const mfy_file_options* c, mfy_transfer* moved) {
     return mfy_write_file(stream.c_handle(), detail::to_c(path), list.data(), list.size(), c, moved);
   });
+}
+
+/// The same two in the background. The file is opened and everything is checked in the call. The options may have no
+/// `progress`: ask the Request. A write that is cancelled leaves the old file.
+inline Request start_read_file(const Stream& stream, const std::filesystem::path& path,
+                               const std::vector<FileRange>& ranges, const FileOptions& options = {}) {
+  return detail::start_on_file(mfy_start_read_file, stream, path, detail::to_c(ranges), options);
+}
+inline Request start_write_file(const Stream& stream, const std::filesystem::path& path,
+                                const std::vector<FilePart>& parts, const FileOptions& options = {}) {
+  return detail::start_on_file(mfy_start_write_file, stream, path, detail::to_c(parts), options);
 }
 
 }  // namespace memferry

@@ -16,6 +16,7 @@
 #include <memferry/c/message.h>
 #include <memferry/c/native.h>
 #include <memferry/c/pin.h>
+#include <memferry/c/request.h>
 #include <memferry/c/scratch.h>
 #include <memferry/c/status.h>
 #include <memferry/c/stream.h>

@@ -4,6 +4,7 @@
 #include <memferry/c/sim.h>
 
 #include <memferry/device.hpp>
+#include <optional>
 
 namespace memferry::sim {
 
@@ -56,10 +57,18 @@ enum class Checks : std::int32_t {
   strict = MFY_SIM_CHECKS_STRICT,  ///< Also a read of device memory that is only partly written.
 };
 
+/// Between the host and the device. Each direction carries one copy at a time.
+struct Link {
+  std::size_t bytes_per_second = unlimited;
+  std::chrono::nanoseconds latency{0};  ///< A copy starts this long after it was queued at the earliest.
+  bool keeps_time_only = false;         ///< For timing: no bytes cross it, so it costs no CPU.
+};
+
 struct Options {
   Sharing sharing = Sharing::unchanged;
   std::size_t max_registration = 0;   ///< Larger ones are refused; 0 leaves it unchanged.
   Checks checks = Checks::unchanged;  ///< Change it only while no work is queued.
+  std::optional<Link> link{};         ///< The same holds for this.
 };
 
 /// Lasts until the device closes. No other thread may be using the device.
@@ -68,6 +77,12 @@ inline void configure(const Device& device, Options options) {
   c.sharing = static_cast<mfy_sim_sharing>(options.sharing);
   c.checks = static_cast<mfy_sim_checks>(options.checks);
   c.max_registration = options.max_registration;
+  if (options.link) {
+    if (options.link->bytes_per_second == 0) throw Error(ErrorCode::invalid_argument, "the link's rate is 0");
+    c.link_bytes_per_second = options.link->bytes_per_second;
+    c.link_latency_ns = detail::nanoseconds_in(options.link->latency);
+    c.link_keeps_time_only = options.link->keeps_time_only;
+  }
   detail::check(mfy_sim_configure(device.c_handle(), &c));
 }
 

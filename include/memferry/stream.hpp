@@ -8,6 +8,7 @@
 #include <memferry/event.hpp>
 #include <memferry/import.hpp>
 #include <memferry/kernel.hpp>
+#include <memferry/request.hpp>
 #include <memferry/tensor.hpp>
 #include <memferry/transfer.hpp>
 
@@ -20,7 +21,8 @@ struct NativeBuffer {
 };
 
 /// Everything is checked before anything is written, and a refused call leaves the stream usable. If queued work fails,
-/// the stream reports that at every later call. Dropping it does not wait, and its work still runs.
+/// the stream reports that at every later call. Its work still runs if it is dropped, which waits only for the
+/// transfers whose Requests were dropped unfinished.
 ///
 /// A call that "is queued" keeps its Buffers alive. It blocks instead if it crosses drivers, or needs the CPU in
 /// mid-stream on a device that cannot hold its queue for that.
@@ -103,6 +105,53 @@ class Stream : public detail::Handle<Stream, mfy_stream, mfy_stream_retain, mfy_
     detail::check_element<ElementOf<R>>(source.dtype());
     return run_copy(options, mfy_tensor_download, source.c_handle(), std::ranges::data(destination),
                     detail::bytes_in(destination), nullptr);
+  }
+
+  /// Any of those copies in the background. It makes the same checks, and returns without waiting for anything. Leave
+  /// both sides alone until the Request has finished.
+  template <LastingHostRange R, Element T>
+    requires(SameElement<ElementOf<R>, T> && !std::is_const_v<T>)
+  Request start_copy(R&& source, const Buffer<T>& destination, CopyOptions options = {}) const {
+    return start(options, mfy_start_upload, std::ranges::data(source), detail::bytes_in(source),
+                 destination.c_handle());
+  }
+  template <Element T, LastingHostRange R>
+    requires(SameElement<T, ElementOf<R>> && !std::is_const_v<ElementOf<R>>)
+  Request start_copy(const Buffer<T>& source, R&& destination, CopyOptions options = {}) const {
+    return start(options, mfy_start_download, source.c_handle(), std::ranges::data(destination),
+                 detail::bytes_in(destination));
+  }
+  template <Element S, Element T>
+    requires(SameElement<S, T> && !std::is_const_v<T>)
+  Request start_copy(const Buffer<S>& source, const Buffer<T>& destination, CopyOptions options = {}) const {
+    return start(options, mfy_start_copy, source.c_handle(), destination.c_handle());
+  }
+  Request start_copy(const Tensor& source, const Tensor& destination, CopyOptions options = {}) const {
+    return start(options, mfy_tensor_start_copy, source.c_handle(), destination.c_handle());
+  }
+  template <Element T>
+  Request start_copy(const HostTensor<T>& source, const Tensor& destination, CopyOptions options = {}) const {
+    return start(options, mfy_tensor_start_upload, source.span().data(), source.span().size_bytes(),
+                 source.layout().c_handle(), destination.c_handle());
+  }
+  template <Element T>
+    requires(!std::is_const_v<T>)
+  Request start_copy(const Tensor& source, const HostTensor<T>& destination, CopyOptions options = {}) const {
+    return start(options, mfy_tensor_start_download, source.c_handle(), destination.span().data(),
+                 destination.span().size_bytes(), destination.layout().c_handle());
+  }
+  template <LastingHostRange R>
+  Request start_copy(R&& source, const Tensor& destination, CopyOptions options = {}) const {
+    detail::check_element<ElementOf<R>>(destination.dtype());
+    return start(options, mfy_tensor_start_upload, std::ranges::data(source), detail::bytes_in(source), nullptr,
+                 destination.c_handle());
+  }
+  template <LastingHostRange R>
+    requires(!std::is_const_v<ElementOf<R>>)
+  Request start_copy(const Tensor& source, R&& destination, CopyOptions options = {}) const {
+    detail::check_element<ElementOf<R>>(source.dtype());
+    return start(options, mfy_tensor_start_download, source.c_handle(), std::ranges::data(destination),
+                 detail::bytes_in(destination), nullptr);
   }
 
   /// Copies many pieces between a host range and a Buffer, or two Buffers, and waits as the copy of that direction
@@ -235,10 +284,14 @@ class Stream : public detail::Handle<Stream, mfy_stream, mfy_stream_retain, mfy_
   /// Is queued: later work waits for `event`, which may be of any device.
   void wait(const Event& event) const { detail::check(mfy_stream_wait(c_handle(), event.c_handle())); }
 
+  /// Later work waits for `request`. The caller waits until only a device has work left on it, and the stream waits for
+  /// that on the device. If the Request has failed by then, this throws its failure.
+  void wait(const Request& request) const { detail::check(mfy_stream_wait_request(c_handle(), request.c_handle())); }
+
   /// Makes sure that queued work gets under way, without waiting for it.
   void flush() const { detail::check(mfy_stream_flush(c_handle())); }
 
-  /// Waits for all the stream's work.
+  /// Waits for all the stream's work, and for the transfers that were started on it and whose Requests were dropped.
   void sync() const { detail::check(mfy_stream_sync(c_handle())); }
 
   /// Returns whether the work was done in time.
@@ -262,10 +315,16 @@ class Stream : public detail::Handle<Stream, mfy_stream, mfy_stream_retain, mfy_
 
   template <class Function, class... Arguments>
   Transfer run_copy(CopyOptions options, Function function, Arguments... arguments) const {
-    auto c = detail::sized<mfy_copy_options>();
-    c.route = static_cast<mfy_route>(options.route);
-    c.source_ready = options.source_ready;
+    const mfy_copy_options c = detail::to_c(options);
     return run(function, arguments..., options.route == Route::none && !options.source_ready ? nullptr : &c);
+  }
+
+  template <class Function, class... Arguments>
+  Request start(CopyOptions options, Function function, Arguments... arguments) const {
+    const mfy_copy_options c = detail::to_c(options);
+    mfy_request* request = nullptr;
+    detail::check(function(c_handle(), arguments..., &c, &request));
+    return Request::from_c(request);
   }
 
   template <class Upload, class Download, class Copy, class Source, class Destination, class List>

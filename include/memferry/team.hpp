@@ -1,11 +1,29 @@
 // The ranks of a parallel program: their symmetric memory, and Buffers between them.
 #pragma once
 
+#include <memferry/c/message.h>
+
 #include <memferry/device.hpp>
 #include <memferry/dtype.hpp>
 #include <memferry/request.hpp>
 
 namespace memferry {
+
+enum class Reduction : std::int32_t {
+  sum = MFY_REDUCTION_SUM,
+  product = MFY_REDUCTION_PRODUCT,
+  minimum = MFY_REDUCTION_MINIMUM,
+  maximum = MFY_REDUCTION_MAXIMUM,
+};
+
+/// In place of a rank, as at the edge of a domain: nothing is sent or received. On MPI, so is MPI_PROC_NULL.
+inline constexpr int no_rank = MFY_NO_RANK;
+
+struct MessageOptions {
+  int tag = 0;  ///< 0 to 32767. An all-reduce has none.
+  /// Forces `direct` or `staged` on this rank, or throws `unsupported`. `none` leaves the choice to memferry.
+  Route route = Route::none;
+};
 
 /// Like Device::open, but where the name has no number, it deals the devices that are of the same kind as the first out
 /// to the ranks of a node in turn.

@@ -34,6 +34,9 @@ struct CopyOptions {
 };
 
 namespace detail {
+inline mfy_copy_options to_c(CopyOptions options) {
+  return {sizeof(mfy_copy_options), static_cast<mfy_route>(options.route), options.source_ready, {}};
+}
 inline Transfer from_c(const mfy_transfer& c) { return {static_cast<Route>(c.route), c.reason, c.bytes}; }
 }  // namespace detail
 

@@ -50,10 +50,10 @@ ImportOptions from_c(const mfy_import_options* options) {
           from_c(given.owner)};
 }
 
-void read_sized(const void* given, void* known, Size known_size) {
+void read_sized(const void* given, void* known, Size known_size, Size first_size) {
   const Size size = size_of(given);
-  // `= {0}` asks for all defaults. A struct that grows must keep this test to the size of its first release.
-  if (size == 0 && is_zero(given, 0, known_size)) return;
+  // `= {0}` asks for all defaults.
+  if (size == 0 && is_zero(given, 0, first_size)) return;
   check_size(size);
   if (size > known_size && !is_zero(given, known_size, size)) {
     fail(Code::unsupported, "a struct of ", Bytes{size}, " sets options that memferry ", mfy_version(),

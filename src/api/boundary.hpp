@@ -2,6 +2,7 @@
 // written.
 #pragma once
 
+#include <memferry/c/sim.h>
 #include <memferry/memferry.h>
 
 #include <cstring>
@@ -10,7 +11,7 @@
 #include "buffer/import.hpp"
 #include "device/call_guard.hpp"
 #include "device/deferred.hpp"
-#include "device/stream.hpp"
+#include "device/request.hpp"
 
 namespace mfy {
 
@@ -51,6 +52,7 @@ T& required(T* pointer, const char* what) {
 inline Device& device_of(Device& device) { return device; }
 inline Device& device_of(Stream& stream) { return stream.device(); }
 inline Device& device_of(Event& event) { return *event.device; }
+inline Device& device_of(Request& request) { return request.device(); }
 inline Device& device_of(Allocation& allocation) { return *allocation.device; }
 
 template <class Object, class Handle>
@@ -63,6 +65,7 @@ Object& object_of(Handle* handle, const char* what) {
 inline Device& from_c(mfy_device* device) { return object_of<Device>(device, "the device"); }
 inline Stream& from_c(mfy_stream* stream) { return object_of<Stream>(stream, "the stream"); }
 inline Event& from_c(mfy_event* event) { return object_of<Event>(event, "the event"); }
+inline Request& from_c(mfy_request* request) { return object_of<Request>(request, "the request"); }
 
 /// Also in a forked child.
 inline Slice slice_of(mfy_buffer buffer) {
@@ -82,6 +85,10 @@ inline OwnerCallback from_c(mfy_owner owner) { return {owner.release, owner.data
 /// Each of these hands its reference to the caller.
 inline mfy_device* to_c(Ref<Device> device) { return reinterpret_cast<mfy_device*>(device.leak()); }
 inline mfy_stream* to_c(Ref<Stream> stream) { return reinterpret_cast<mfy_stream*>(stream.leak()); }
+template <std::derived_from<Request> Kind>
+mfy_request* to_c(Ref<Kind> request) {
+  return reinterpret_cast<mfy_request*>(static_cast<Request*>(request.leak()));
+}
 inline mfy_buffer to_c(BufferRef held) {
   return {reinterpret_cast<mfy_allocation*>(held.reference.leak()), held.slice.offset, held.slice.size};
 }
@@ -126,7 +133,18 @@ inline Api api_from_c(mfy_backend backend) {
 
 ImportOptions from_c(const mfy_import_options* options);
 
-void read_sized(const void* given, void* known, Size known_size);
+inline std::chrono::nanoseconds timeout_from_c(uint64_t nanoseconds) {
+  return std::chrono::nanoseconds(std::min<uint64_t>(nanoseconds, INT64_MAX));
+}
+
+/// The size of a struct in the first release that had it. A caller who leaves struct_size at zero may have no more.
+/// Every struct that grows needs an entry, which tests/abi/old_programs.sh checks.
+template <class Struct>
+inline constexpr Size first_size_of = sizeof(Struct);
+template <>
+inline constexpr Size first_size_of<mfy_sim_options> = offsetof(mfy_sim_options, link_bytes_per_second);
+
+void read_sized(const void* given, void* known, Size known_size, Size first_size);
 void check_output(const void* output);
 
 /// The caller's struct as this release knows it. What it lacks is zero.
@@ -134,7 +152,7 @@ template <class Struct>
 Struct read_struct(const Struct* given) {
   Struct known{};
   if (given && given->struct_size == sizeof known) return *given;
-  if (given) read_sized(given, &known, sizeof known);
+  if (given) read_sized(given, &known, sizeof known, first_size_of<Struct>);
   return known;
 }
 

@@ -7,10 +7,8 @@
 namespace mfy {
 
 inline Device& device_of(Team& team) { return team.device(); }
-inline Device& device_of(TeamRequest& request) { return request.device(); }
 
 inline Team& from_c(mfy_team* team) { return object_of<Team>(team, "the team"); }
-inline TeamRequest& from_c(mfy_request* request) { return object_of<TeamRequest>(request, "the request"); }
 
 /// Checks the table. The engine keeps `owner`.
 std::unique_ptr<Engine> engine_from_c(const mfy_engine& table, std::shared_ptr<Owner> owner);

@@ -46,25 +46,48 @@ std::vector<LoadRequest> requests_of(const TensorFile& file, const mfy_load_requ
   return requests;
 }
 
+std::vector<FileRange> ranges_of(const mfy_file_range* ranges, Size count) {
+  std::vector<FileRange> own;
+  for (const auto& range : list_of(ranges, count, "the list of ranges"))
+    own.push_back({range.offset, from_c(range.buffer)});
+  return own;
+}
+
+std::vector<Slice> slices_of(const mfy_buffer* buffers, Size count) {
+  std::vector<Slice> slices;
+  for (const mfy_buffer& buffer : list_of(buffers, count, "the list of buffers")) slices.push_back(from_c(buffer));
+  return slices;
+}
+
 }  // namespace
 
 mfy_status mfy_read_file(mfy_stream* stream, const char* path, const mfy_file_range* ranges, uint64_t count,
                          const mfy_file_options* options, mfy_transfer* transfer) {
   return api_call([&] {
-    std::vector<FileRange> own;
-    for (const auto& range : list_of(ranges, count, "the list of ranges")) {
-      own.push_back({range.offset, from_c(range.buffer)});
-    }
-    report(read_file(from_c(stream), path_of(path), own, options_of(options)), transfer);
+    report(read_file(from_c(stream), path_of(path), ranges_of(ranges, count), options_of(options)), transfer);
   });
 }
 
 mfy_status mfy_write_file(mfy_stream* stream, const char* path, const mfy_buffer* buffers, uint64_t count,
                           const mfy_file_options* options, mfy_transfer* transfer) {
   return api_call([&] {
-    std::vector<Slice> slices;
-    for (const mfy_buffer& buffer : list_of(buffers, count, "the list of buffers")) slices.push_back(from_c(buffer));
-    report(write_file(from_c(stream), path_of(path), std::move(slices), options_of(options)), transfer);
+    report(write_file(from_c(stream), path_of(path), slices_of(buffers, count), options_of(options)), transfer);
+  });
+}
+
+mfy_status mfy_start_read_file(mfy_stream* stream, const char* path, const mfy_file_range* ranges, uint64_t count,
+                               const mfy_file_options* options, mfy_request** request) {
+  return api_call([&] {
+    mfy_request*& result = required(request, "the request to fill in");
+    result = to_c(start_read_file(from_c(stream), path_of(path), ranges_of(ranges, count), options_of(options)));
+  });
+}
+
+mfy_status mfy_start_write_file(mfy_stream* stream, const char* path, const mfy_buffer* buffers, uint64_t count,
+                                const mfy_file_options* options, mfy_request** request) {
+  return api_call([&] {
+    mfy_request*& result = required(request, "the request to fill in");
+    result = to_c(start_write_file(from_c(stream), path_of(path), slices_of(buffers, count), options_of(options)));
   });
 }
 

@@ -38,7 +38,7 @@ mfy_status start_message(MakeMessage make, mfy_team* team, mfy_stream* stream, m
     auto handle = Ref<TeamRequest>::adopt(new TeamRequest(on, message));
     on.start_messages({message});
     handle->started_on(slice);
-    result = reinterpret_cast<mfy_request*>(handle.leak());
+    result = to_c(std::move(handle));
   });
 }
 
@@ -114,23 +114,8 @@ mfy_status mfy_start_all_reduce(mfy_team* team, mfy_stream* stream, mfy_buffer v
   return api_call([&] {
     Ref<TeamRequest> started =
         start_all_reduce(from_c(team), stream, values, dtype, reduction, options, request != nullptr);
-    if (!request) started->wait();             // there is no request to report the failure
-    ignore_errors([&] { started->ready(); });  // gets it under way; the request reports a failure later
-    required(request, "the request to fill in") = reinterpret_cast<mfy_request*>(started.leak());
+    if (!request) started->wait();                     // there is no request to report the failure
+    ignore_errors([&] { started->finishes_by({}); });  // gets it under way; the request reports a failure later
+    required(request, "the request to fill in") = to_c(std::move(started));
   });
 }
-
-mfy_status mfy_request_ready(mfy_request* request, bool* ready) {
-  return api_call([&] {
-    bool& result = required(ready, "the answer to fill in");
-    result = from_c(request).ready();
-  });
-}
-
-mfy_status mfy_request_wait(mfy_request* request, mfy_transfer* transfer) {
-  return api_call([&] { report(from_c(request).wait(), transfer); });
-}
-
-void mfy_request_retain(mfy_request* request) { retain<TeamRequest>(request); }
-
-void mfy_request_release(mfy_request* request) { release<TeamRequest>(request); }

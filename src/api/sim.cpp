@@ -18,6 +18,8 @@ static_assert(static_cast<int>(Fault::execution) == MFY_SIM_FAULT_EXECUTION &&
               static_cast<int>(Checks::strict) == MFY_SIM_CHECKS_STRICT &&
               static_cast<int>(SimSharing::private_copy) == MFY_SIM_SHARING_PRIVATE_COPY);
 
+constexpr Size longest_latency_ns = 60'000'000'000;
+
 SimBackend& sim_of(Device& device) {
   check_api(device, Api::sim);
   return static_cast<SimBackend&>(*device.backend());
@@ -54,10 +56,20 @@ mfy_status mfy_sim_configure(mfy_device* device, const mfy_sim_options* options)
     SimBackend& sim = sim_of(from_c(device));
     const mfy_sim_options given = read_struct(options);
     const Checks checks = enum_from_c(given.checks, Checks::unavailable, Checks::strict, "mfy_sim_checks");
+    if (given.link_latency_ns > longest_latency_ns) {
+      fail(Code::out_of_range, "the link's latency is ", given.link_latency_ns, " ns, and may be a minute at most");
+    }
+    if (given.link_bytes_per_second == 0 && (given.link_latency_ns != 0 || given.link_keeps_time_only)) {
+      fail(Code::invalid_argument, "the link has no rate; give one, or unlimited");
+    }
     if (given.sharing != MFY_SIM_SHARING_UNCHANGED) {
       sim.set_sharing(enum_from_c(given.sharing, SimSharing::none, SimSharing::private_copy, "mfy_sim_sharing"));
     }
     if (given.checks != MFY_SIM_CHECKS_UNCHANGED) sim.set_checks(checks);
+    if (given.link_bytes_per_second != 0) {
+      sim.state().link.configure(
+          {given.link_bytes_per_second, timeout_from_c(given.link_latency_ns), given.link_keeps_time_only});
+    }
     if (given.max_registration != 0) sim.state().max_registration = given.max_registration;
   });
 }

@@ -6,14 +6,6 @@
 
 using namespace mfy;
 
-namespace {
-
-std::chrono::nanoseconds timeout_of(uint64_t nanoseconds) {
-  return std::chrono::nanoseconds(std::min<uint64_t>(nanoseconds, INT64_MAX));
-}
-
-}  // namespace
-
 mfy_status mfy_stream_create(mfy_device* device, mfy_stream** stream) {
   return api_call([&] {
     mfy_stream*& result = required(stream, "the stream to fill in");
@@ -37,7 +29,7 @@ mfy_status mfy_stream_sync(mfy_stream* stream) {
 mfy_status mfy_stream_sync_for(mfy_stream* stream, uint64_t timeout_ns, bool* done) {
   return api_call([&] {
     bool& result = required(done, "the flag to fill in");
-    result = from_c(stream).sync_for(timeout_of(timeout_ns));
+    result = from_c(stream).sync_for(timeout_from_c(timeout_ns));
   });
 }
 
@@ -85,7 +77,7 @@ mfy_status mfy_event_wait(mfy_event* event) {
 mfy_status mfy_event_wait_for(mfy_event* event, uint64_t timeout_ns, bool* ready) {
   return api_call([&] {
     bool& result = required(ready, "the flag to fill in");
-    result = from_c(event).wait_for(timeout_of(timeout_ns));
+    result = from_c(event).wait_for(timeout_from_c(timeout_ns));
   });
 }
 

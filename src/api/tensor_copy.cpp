@@ -1,6 +1,7 @@
 // The copies of memferry/c/tensor.h.
 #include "api/copy_boundary.hpp"
 #include "api/tensor_boundary.hpp"
+#include "transfer/start_copy.hpp"
 #include "transfer/strided_copy.hpp"
 
 using namespace mfy;
@@ -60,6 +61,13 @@ auto now(mfy_transfer* transfer) {
   };
 }
 
+auto later(mfy_request** request) {
+  return [=](Stream& stream, const std::optional<CheckedCopy<Strides>>& copy, CopyOptions options) {
+    mfy_request*& result = required(request, "the request to fill in");
+    result = to_c(start_copy(stream, copy ? &*copy : nullptr, options.forced));
+  };
+}
+
 }  // namespace
 
 mfy_status mfy_tensor_upload(mfy_stream* stream, const void* source, uint64_t size, const mfy_layout* layout,
@@ -76,4 +84,20 @@ mfy_status mfy_tensor_download(mfy_stream* stream, mfy_tensor* source, void* des
 mfy_status mfy_tensor_copy(mfy_stream* stream, mfy_tensor* source, mfy_tensor* destination,
                            const mfy_copy_options* options, mfy_transfer* transfer) {
   return with_checked_copy(stream, source, destination, source, options, now(transfer));
+}
+
+mfy_status mfy_tensor_start_upload(mfy_stream* stream, const void* source, uint64_t size, const mfy_layout* layout,
+                                   mfy_tensor* destination, const mfy_copy_options* options, mfy_request** request) {
+  return with_checked_copy(stream, HostElements{{source, size}, layout}, destination, destination, options,
+                           later(request));
+}
+
+mfy_status mfy_tensor_start_download(mfy_stream* stream, mfy_tensor* source, void* destination, uint64_t size,
+                                     const mfy_layout* layout, const mfy_copy_options* options, mfy_request** request) {
+  return with_checked_copy(stream, source, HostElements{{destination, size}, layout}, source, options, later(request));
+}
+
+mfy_status mfy_tensor_start_copy(mfy_stream* stream, mfy_tensor* source, mfy_tensor* destination,
+                                 const mfy_copy_options* options, mfy_request** request) {
+  return with_checked_copy(stream, source, destination, source, options, later(request));
 }

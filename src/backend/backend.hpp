@@ -75,6 +75,10 @@ class Queue {
   virtual void flush() { start(); }
   /// Allocates nothing, since a call that has run out of memory waits here before it hands the user's memory back.
   virtual void finish() = 0;
+  /// After a fault: waits, and returns whether it is certain that none of its commands will touch memory again.
+  virtual bool has_stopped() noexcept {
+    return ignore_errors([this] { finish(); });
+  }
   virtual void* native() const { return nullptr; }
 };
 

@@ -1,7 +1,10 @@
-// The user's handle on an operation.
+// The Request of a team's operation.
 #pragma once
 
+#include <thread>
+
 #include "cluster/team.hpp"
+#include "device/request.hpp"
 
 namespace mfy {
 
@@ -12,12 +15,10 @@ inline Transfer outcome_of(Team& team, const TeamOperation& operation) {
   return operation.moved;
 }
 
-class TeamRequest : public Counted<TeamRequest> {
+class TeamRequest final : public Request {
  public:
   TeamRequest(Team& team, std::shared_ptr<TeamOperation> operation) : team_(team), operation_(std::move(operation)) {}
-  TeamRequest(const TeamRequest&) = delete;
-  TeamRequest& operator=(const TeamRequest&) = delete;
-  ~TeamRequest() {
+  ~TeamRequest() override {
     if (waits_when_dropped_) ignore_errors([this] { team_->wait(*operation_); });
   }
 
@@ -26,19 +27,34 @@ class TeamRequest : public Counted<TeamRequest> {
     // The user takes the last drop of such memory as leave to free it.
     const auto* const external = dynamic_cast<const ExternalAllocation*>(buffer.allocation);
     waits_when_dropped_ = external && external->waits_when_dropped;
+    bytes_ = buffer.size;
   }
 
-  Device& device() const { return team_->device(); }
-  bool ready() {
-    if (!team_->has_finished(*operation_)) return false;
-    wait();
+  Device& device() const override { return team_->device(); }
+  bool finishes_by(Clock::time_point deadline) override {
+    if (deadline == no_deadline) team_->wait(*operation_);
+    while (!team_->has_finished(*operation_)) {
+      if (Clock::now() >= deadline) return false;
+      std::this_thread::yield();
+    }
     return true;
   }
-  Transfer wait() { return outcome_of(*team_, *operation_); }
+  Transfer outcome() override { return outcome_of(*team_, *operation_); }
+  bool needs_polling() const override { return true; }
+  void cancel() override {
+    if (operation_->finished) return;
+    fail(Code::unsupported, "a message cannot be cancelled, since the other rank would wait for it for ever");
+  }
+  Progress progress() const override { return {operation_->finished && !operation_->failure ? bytes_ : 0, bytes_}; }
+  void order_before(Stream& stream) override {
+    stream.timeline().check();
+    wait();
+  }
 
  private:
   const Ref<Team> team_;
   const std::shared_ptr<TeamOperation> operation_;
+  Size bytes_ = 0;
   bool waits_when_dropped_ = false;
 };
 

@@ -56,7 +56,8 @@ class Device final : private PoolOwner {
   std::atomic<Size> deferred_count{0};         // kept by the deferred list
   std::atomic<Size> streams_created{0};
   struct {
-    Track own_streams;                             // the library's short-lived ones share it
+    Track own_streams;  // the library's short-lived ones share it
+    std::vector<Track> requests;
     std::mutex mutex;                              // guards the figures
     std::array<std::array<Size, 3>, 2> figures{};  // of device and of pinned memory, as the trace last had them
   } traced;

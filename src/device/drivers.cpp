@@ -5,6 +5,7 @@
 
 #include "base/os/process.hpp"
 #include "base/settings.hpp"
+#include "device/background_work.hpp"
 #include "device/call_guard.hpp"
 #include "sync/observer.hpp"
 #include "sync/timeline.hpp"
@@ -40,6 +41,7 @@ DriverReport start(Api api) {
   // Registered after the driver's own exit handlers, so it runs before them.
   std::atexit([] {
     if (!begin_exit()) return;
+    BackgroundWork::settle_all_at_exit();
     Timeline::settle_all_at_exit();
     tell_observers(&Observer::finish_at_exit);
   });

@@ -40,6 +40,11 @@ void ExternalAllocation::announce() {
   tell_observers(&Observer::allocated, *this);
 }
 
+bool ExternalAllocation::lacks_owner() {
+  const std::lock_guard guard(lock);
+  return waits_when_dropped || (kind == Kind::borrow && owners.empty());
+}
+
 void ExternalAllocation::add_owner(std::shared_ptr<void> owner) {
   const std::lock_guard guard(lock);
   owners.push_back(std::move(owner));

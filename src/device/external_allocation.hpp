@@ -30,6 +30,8 @@ class ExternalAllocation final : public Allocation {
   /// Tells the observers of a new pin or import.
   void announce();
 
+  /// Nothing keeps its memory alive but the user's word.
+  bool lacks_owner();
   /// Adds to the owners while other threads may have references.
   void add_owner(std::shared_ptr<void> owner);
 

@@ -18,6 +18,18 @@ void Observations::end(const Transfer& moved, const Failure* failure) noexcept {
   }
 }
 
+void Observations::awaited_by(const Timeline& timeline) noexcept {
+  for (const auto& observation : each_) {
+    if (observation) observation->awaited_by(timeline);
+  }
+}
+
+void Observations::learned(bool succeeded, bool holds_memory) {
+  for (const auto& observation : each_) {
+    if (observation) observation->learned(succeeded, holds_memory);
+  }
+}
+
 Transfer observe(Stream& stream, const Operation& operation, const std::function<Transfer()>& work) {
   Observations observations(stream, operation);
   try {

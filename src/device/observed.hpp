@@ -12,6 +12,8 @@ class Observations {
   /// Fails if the checker finds that the operation is a bug.
   Observations(Stream& stream, const Operation& operation);
   void end(const Transfer& moved, const Failure* failure) noexcept;
+  void awaited_by(const Timeline& timeline) noexcept;
+  void learned(bool succeeded, bool holds_memory);
 
  private:
   std::array<std::unique_ptr<Observation>, observers.size()> each_;

@@ -11,7 +11,7 @@ std::string name_of(const MemoryAccess& touch) {
 }
 
 std::string describe(const Operation& operation) {
-  std::string out = text("the ", operation.name);
+  std::string out = text("the ", operation.planned ? "background " : "", operation.name);
   if (!operation.subject.empty()) out += text(" of ", in_quotes(operation.subject));
   const std::span<const MemoryAccess> touches = operation.touches;
   const bool is_transfer = operation.kind == Operation::Kind::transfer;

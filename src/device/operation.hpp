@@ -44,7 +44,8 @@ struct Operation {
   Kind kind = Kind::other;
   Timing timing = Timing::queued;
   std::span<const MemoryAccess> touches;
-  std::string_view subject{};  // the name of a kernel or a file
+  std::string_view subject{};         // the name of a kernel or a file
+  const Transfer* planned = nullptr;  // of a Request, which goes on after the call: what it will move
 };
 
 /// "the copy from 'x' to 'y'"

@@ -70,6 +70,7 @@ Stream::Stream(Device& device, std::shared_ptr<Queue> adopted)
     : device_(device), timeline_(device.open_timeline(std::move(adopted))), counts_(device.next_route_counts()) {}
 
 Stream::~Stream() {
+  abandoned.wait_at_last_drop();
   if (owner_) owner_->uses.of(timeline_).last = timeline_.tick_after_native_work(Tick::never);
   // The user cannot wait for a failed stream, and its timeline forgets the failure when it is used again.
   if (timeline_.failure.failed()) tell_observers(&Observer::drained, timeline_);
@@ -119,6 +120,7 @@ void Stream::wait(Event& event) {
 void Stream::sync() {
   const auto drain = [this] {
     timeline_.drain();
+    abandoned.wait_until(no_deadline);
     device_->collect();
     return true;
   };
@@ -126,9 +128,11 @@ void Stream::sync() {
 }
 
 bool Stream::sync_for(std::chrono::nanoseconds timeout) {
+  const Clock::time_point deadline = deadline_after(timeout);
   const auto drain = [&] {
     if (!timeline_.idle() && !record(false)->wait_for(timeout)) return false;
     timeline_.check();
+    if (!abandoned.wait_until(deadline)) return false;
     device_->collect();
     return true;
   };
@@ -140,6 +144,7 @@ void Stream::detach() {
   timeline_.detach();
   tell_observers(&Observer::drained, timeline_);
   owner_ = {};
+  abandoned.wait_until(no_deadline);
   device_->collect();
 }
 

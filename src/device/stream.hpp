@@ -4,6 +4,7 @@
 #include <span>
 
 #include "base/os/trace_file.hpp"
+#include "device/background_work.hpp"
 #include "device/device.hpp"
 
 namespace mfy {
@@ -64,7 +65,7 @@ class Stream : public Counted<Stream> {
   explicit Stream(Device& device, std::shared_ptr<Queue> adopted = nullptr);
   Stream(const Stream&) = delete;
   Stream& operator=(const Stream&) = delete;
-  /// Does not wait. Queued work still runs.
+  /// Waits only for abandoned work. Queued work still runs.
   ~Stream();
 
   Device& device() const { return *device_; }
@@ -119,6 +120,7 @@ class Stream : public Counted<Stream> {
   void set_owner(std::shared_ptr<Owner> owner);
 
   std::atomic<Size> open_mappings{0};
+  AbandonedWork abandoned;  // of Requests that were started here; a sync waits for it
 
  private:
   void order_after_previous_owners(Accesses accesses) {

@@ -188,7 +188,10 @@ void LogObserver::finish_at_exit() noexcept {
 
 std::unique_ptr<Observation> LogObserver::begin(Stream& stream, const Operation& operation) {
   if (!is_logging() || operation.kind != Operation::Kind::transfer) return nullptr;
-  return std::make_unique<LoggedTransfer>(stream, operation);
+  if (!operation.planned) return std::make_unique<LoggedTransfer>(stream, operation);
+  // The route of a Request is chosen in its call, which holds its caller for next to no time.
+  ignore_errors([&] { log_transfer(stream, operation, *operation.planned, 0); });
+  return nullptr;
 }
 
 void LogObserver::fell_back(Size bytes, std::string_view why) noexcept {

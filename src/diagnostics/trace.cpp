@@ -21,7 +21,7 @@ void trace_memory(Device& device) {
 }
 
 std::string trace_arguments(const Operation& operation, const Transfer& moved) {
-  std::string out = text(R"("queued":)", operation.timing == Timing::finished ? "false" : "true");
+  std::string out = text(R"("queued":)", operation.timing == Timing::finished || operation.planned ? "false" : "true");
   const auto add = [&](const char* key, std::string_view value) {
     if (!value.empty()) out += text(",\"", key, "\":", in_json_quotes(value));
   };
@@ -67,6 +67,31 @@ class TracedCall final : public Observation {
   const Size start_ = trace_time();
 };
 
+/// Requests overlap each other and their stream's calls, so they have tracks of their own.
+class TracedRequest final : public Observation {
+ public:
+  TracedRequest(Stream& stream, const Operation& operation)
+      : device_(stream.device()),
+        name_(operation.name),
+        arguments_(
+            text(trace_arguments(operation, *operation.planned), R"(,"stream":)", in_json_quotes(stream.name()))) {}
+
+  void end(const Transfer&, const Failure* failure) noexcept override {
+    ignore_errors([&] {
+      if (failure) arguments_ += text(R"(,"error":)", in_json_quotes(failure->what()));
+      trace_overlapping_span(device_.traced.requests, text("requests of ", device_.description().name), name_, start_,
+                             arguments_);
+      trace_memory(device_);
+    });
+  }
+
+ private:
+  Device& device_;
+  const std::string name_;
+  std::string arguments_;
+  const Size start_ = trace_time();
+};
+
 }  // namespace
 
 void TraceObserver::start() {
@@ -80,7 +105,9 @@ void TraceObserver::finish_at_exit() noexcept { flush_trace(); }
 void TraceObserver::device_closed(const Description&) noexcept { flush_trace(); }
 
 std::unique_ptr<Observation> TraceObserver::begin(Stream& stream, const Operation& operation) {
-  return is_tracing() ? std::make_unique<TracedCall>(stream, operation) : nullptr;
+  if (!is_tracing()) return nullptr;
+  if (operation.planned) return std::make_unique<TracedRequest>(stream, operation);
+  return std::make_unique<TracedCall>(stream, operation);
 }
 
 void TraceObserver::allocated(Allocation& allocation) noexcept {

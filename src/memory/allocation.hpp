@@ -81,6 +81,7 @@ class Allocation {
 
   SpinLock lock;                            // guards `uses` while there are references
   std::atomic<bool> has_debug_info{false};  // a label, the checker or the trace has to hear of its end
+  std::atomic<bool> has_requests{false};    // transfers in the background hold it; see BackgroundWork
   RefCount references;
   Uses uses;
   std::atomic<std::byte*> twin_of{nullptr};  // a block that serves an import: that import's home

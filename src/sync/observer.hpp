@@ -25,8 +25,17 @@ using Snapshot = std::shared_ptr<const void>;
 class Observation {
  public:
   virtual ~Observation() = default;
-  /// The call returns, or fails with `failure`.
+  /// The call returns, or fails with `failure`. For a Request, its work has finished: that is on any thread, and the
+  /// Operation is long gone.
   virtual void end(const Transfer& moved, const Failure* failure) noexcept = 0;
+
+  // Only for a Request.
+
+  /// The timeline's later work is ordered after it.
+  virtual void awaited_by(const Timeline&) noexcept {}
+  /// The program has been told that it is over. May fail it for a bug that shows only now, if it still holds its
+  /// memory.
+  virtual void learned(bool /*succeeded*/, bool /*holds_memory*/) {}
 };
 
 /// Each member does nothing unless it is overridden. Those that are not noexcept may refuse what they are told of.
@@ -48,6 +57,8 @@ class Observer {
   /// These two set `now` to the timeline's work so far, with all that it is ordered after; or to the allocation's.
   virtual void snapshot_timeline(const Timeline&, Snapshot& /*now*/) noexcept {}
   virtual void snapshot_uses(const Allocation&, Snapshot& /*now*/) noexcept {}
+  /// The same for the Requests that write the allocation or, for one who `writes`, use it.
+  virtual void snapshot_requests(const Allocation&, bool /*writes*/, Snapshot& /*now*/) noexcept {}
   /// The timeline's later work is ordered after an event of that device.
   virtual void ordered_after(const Timeline&, const Snapshot&, const Description&) noexcept {}
   /// The program has been told that this work is done.

@@ -47,6 +47,9 @@ class alignas(cache_line) Timeline {
   void recycle() noexcept;
   /// Waits for the queue, then lets go of it for good.
   void detach();
+  /// For a lost queue that only memferry has used. If that is certain to have stopped, its remaining ticks count as
+  /// failed and as done, so that their memory comes back.
+  void write_off(const Failure& fault) noexcept;
 
   // What is known without asking the driver.
 

@@ -105,6 +105,16 @@ void Timeline::recycle() noexcept {
   timelines.unused.push_back(this);
 }
 
+void Timeline::write_off(const Failure& fault) noexcept {
+  std::unique_lock lock(mutex_);
+  const std::shared_ptr<Queue> queue = queue_;
+  const Tick last = submitted();
+  lock.unlock();
+  if (reached(last) || !failure.queue_lost() || !queue->has_stopped()) return;
+  failure.fail_at(after(completed()), fault);
+  complete(last);
+}
+
 void Timeline::detach() {
   std::optional<Failure> found;
   try {

@@ -147,6 +147,7 @@ std::unique_ptr<Exported> export_tensor(Stream& stream, const Tensor& tensor, Op
   const bool read_only = options.read_only || tensor.read_only();
   made->flags = read_only ? read_only_flag : 0;
   if (layout.elements() == 0) return made;
+  BackgroundWork::wait_for_those_on(*slice.allocation, !read_only);
 
   const Size offset = layout.dtype.is_sub_byte() ? layout.offset / 8 : layout.offset;
   if (made->device.type == DeviceType::cpu || is_pinned_host(made->device.type)) {

@@ -48,12 +48,6 @@ Transfer across_devices(Stream& stream, const Endpoints& ends, const Shape& shap
   return moved;
 }
 
-[[noreturn]] void refuse_without_staging(Stream& stream) {
-  const Limits limits = stream.device().allocator().limits();
-  fail(Code::over_budget, "the staged route was forced, and no staging slot can be had: staging_bytes is ",
-       Bytes{limits.staging_bytes.value_or(0)}, "; raise it and pinned_bytes, or let other streams finish");
-}
-
 /// A contiguous copy whose host side is ours only during the call. Each part that is pinned, or is not, takes its own
 /// route.
 Transfer execute_in_call(Stream& stream, const Endpoints& ends, CopyFacts facts, CopyOptions options) {
@@ -70,7 +64,7 @@ Transfer execute_in_call(Stream& stream, const Endpoints& ends, CopyFacts facts,
       facts.has_staging = true;
       RouteChoice choice = choose_route(device.description(), facts);
       if (choice.method == Method::staged && !try_staged_copy(stream, part, host)) {
-        if (facts.forced == Route::staged && tally.result().bytes == 0) refuse_without_staging(stream);
+        if (facts.forced == Route::staged && tally.result().bytes == 0) refuse_without_staging(device);
         facts.has_staging = false;
         choice = choose_route(device.description(), facts);
       }
@@ -188,6 +182,12 @@ Transfer execute_any(Stream& stream, const Endpoints& ends, const Shape& shape, 
 }
 
 }  // namespace
+
+void refuse_without_staging(Device& device) {
+  const Limits limits = device.allocator().limits();
+  fail(Code::over_budget, "the staged route was forced, and no staging slot can be had: staging_bytes is ",
+       Bytes{limits.staging_bytes.value_or(0)}, "; raise it and pinned_bytes, or let other streams finish");
+}
 
 Registrations look_up_host_side(Device& device, const Endpoints& ends, CopyFacts& facts) {
   const Role host = host_role(ends);

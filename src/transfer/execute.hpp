@@ -36,6 +36,8 @@ inline Endpoints for_other_device(Endpoints ends, Role far) {
 /// Returns the registrations that it touches, which stay locked while they are held.
 Registrations look_up_host_side(Device& device, const Endpoints& ends, CopyFacts& facts);
 
+[[noreturn]] void refuse_without_staging(Device& device);
+
 /// A copy that is split reports the route that carried most bytes.
 class RouteTally {
  public:

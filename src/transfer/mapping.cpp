@@ -25,6 +25,7 @@ Mapping::Mapping(Stream& stream, Slice slice, MapMode mode, std::optional<Stride
     observed(stream, {"map", Operation::Kind::other, Timing::finished, {}}, [&] { stream.timeline().drain(); });
   } else {
     if (writes()) check_writable(slice);
+    BackgroundWork::wait_for_those_on(*slice.allocation, writes() || slice.home());
     slice.allocation->begin_mapping(writes());
     mapped_ = Ref(*slice.allocation);
     try {

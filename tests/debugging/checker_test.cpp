@@ -422,6 +422,43 @@ TEST_F(Checker, ADownloadIsJunkUntilItIsWaitedForEvenIfTheRightBytesWereThere) {
   EXPECT_TRUE(all_bytes_are(pinned.span(), 7));
 }
 
+// Requests.
+
+TEST_F(Checker, FindsWorkThatRacesWithARequestEvenIfThatHasFinished) {
+  const Bytes data(page, 1);
+  const auto weights = named("weights");
+  const auto out = named("out");
+  const mf::Request request = stream.start_copy(data, weights);
+  while (request.progress().done != page) {
+  }
+  EXPECT_FAILS(misuse, stream.launch(copy, page, mf::Buffer<const Byte>(weights), out), "weights", "request");
+  EXPECT_FAILS(misuse, other.start_copy(data, weights), "weights");
+  other.wait(request);
+  EXPECT_NO_THROW(other.copy(weights, out));
+  other.sync();
+  request.wait();
+  EXPECT_NO_THROW(stream.fill(weights, 0));
+}
+
+TEST_F(Checker, FindsARequestThatRacesWithAnotherStream) {
+  const auto weights = named("weights");
+  Bytes back(page);
+  other.fill(weights, 3);
+  EXPECT_FAILS(misuse, stream.start_copy(weights, back), "weights");
+  stream.wait(other.record());
+  stream.start_copy(weights, back).wait();
+  EXPECT_TRUE(all_bytes_are(back, 3));
+}
+
+TEST_F(Checker, FindsASourceThatChangesBeforeItsRequestIsWaitedFor) {
+  Bytes data(page, 1);
+  const mf::Request request = stream.start_copy(data, named("weights"));
+  while (request.progress().done != page) {
+  }
+  ++data[9];
+  EXPECT_FAILS(misuse, request.wait(), "the host wrote", "before it was waited for");
+}
+
 TEST_F(Checker, AFailedStreamLeavesNoJunk) {
   const auto x = filled("x", 1);
   const auto pinned = filled("pinned", 7, mf::Memory::pinned);

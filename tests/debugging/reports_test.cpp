@@ -115,6 +115,34 @@ TEST_F(Reports, TheTraceHasEachCopyOnItsStreamsTrackWithTheRouteThatItReported) 
   EXPECT_EQ(live.back(), 0U);
 }
 
+TEST_F(Reports, TheTraceHasEachRequestFromItsStartToItsEnd) {
+  const Json events = trace_of([] {
+    const auto device = mf::Device::open("sim");
+    const auto stream = device.stream();
+    const Bytes data(mib);
+    mf::sim::Hold hold(stream);
+    stream.fill(device.allocate<Byte>(1), 0);
+    const mf::Request kept = stream.start_copy(data, device.allocate<Byte>(mib));
+    const mf::Request cancelled = stream.start_copy(data, device.allocate<Byte>(mib));
+    cancelled.cancel();
+    EXPECT_FAILS(cancelled, cancelled.wait());
+    usleep(20'000);
+    hold.release();
+    kept.wait();
+  });
+  std::map<std::uint64_t, std::string> tracks;
+  std::vector<Json> spans;
+  for (const Json& event : events) {
+    if (event.at("name") == "thread_name") tracks[event.at("tid")] = event.at("args").at("name");
+    if (event.at("ph") == "X" && tracks.at(event.at("tid")).starts_with("requests of sim")) spans.push_back(event);
+  }
+  ASSERT_EQ(spans.size(), 2U);
+  EXPECT_NE(spans[0].at("tid"), spans[1].at("tid"));  // since they overlap
+  EXPECT_TRUE(has(spans[0].at("args").at("error"), "cancelled"));
+  EXPECT_EQ(spans[1].at("args").at("route"), "staged");
+  EXPECT_GE(spans[1].at("dur").get<double>(), 20'000);
+}
+
 TEST_F(Reports, TheTraceHasATrackForEachWorker) {
   const bool has_workers = sysconf(_SC_NPROCESSORS_ONLN) > 1;
   const Json events = trace_of([&] {

@@ -42,6 +42,7 @@ program buffer_test
   call any_buffer_is_mapped_for_the_host()
   call a_copy_says_which_route_it_took()
   call buffers_go_to_a_file_and_back()
+  call transfers_run_in_the_background()
   call scratch_grows_and_is_released()
   call kernels_take_buffers_and_values()
   if (backend == mfy_backend_opencl .or. backend == mfy_backend_cuda) call native_handles_go_out_and_come_back()
@@ -211,6 +212,54 @@ contains
     call expect(moved%bytes == 12 .and. mfy_transfer_reason(moved) /= "", "a copy has a size and a reason")
     call expect(after(moved%route)%bytes - before(moved%route)%bytes == 12, "it is counted under its route")
     call mfy_release(buffer)
+  end subroutine
+
+  subroutine transfers_run_in_the_background()
+    interface
+      integer(c_int) function getpid() bind(c)
+        import
+      end function
+    end interface
+    integer, parameter :: n = 300000
+    integer(int32), allocatable, asynchronous :: field(:), back(:)
+    type(mfy_buffer) :: u, v
+    type(mfy_request) :: requests(2)
+    type(mfy_transfer) :: moved
+    integer(int64) :: done, total
+    logical :: ready
+    character(40) :: path
+    integer :: i, unit
+    write (path, '(a, i0)') "background.", getpid()
+    allocate (field(n), back(n))
+    do i = 1, n
+      field(i) = i
+    end do
+    call mfy_allocate(device, int(n, int64), 4_int64, u)
+    call mfy_allocate(device, int(n, int64), 4_int64, v)
+    call mfy_start_upload(stream, field, u, requests(1))
+    call mfy_stream_wait_request(stream, requests(1))
+    call mfy_start_copy(stream, u, v, requests(2))
+    call mfy_request_wait_all(requests)
+    call mfy_request_get_progress(requests(1), done, total)
+    call expect(done == 4*n .and. total == done, "a request tells its progress")
+    call mfy_start_write_file(stream, path, [v], requests(1))
+    call mfy_request_wait(requests(1), moved)
+    call mfy_fill(stream, u, 0_int32)
+    call mfy_start_read_file(stream, path, [u], requests(1))
+    call mfy_request_wait_for(requests(1), huge(0_int64), ready)
+    call mfy_request_cancel(requests(1))
+    call mfy_start_download(stream, u, back, requests(2))
+    call mfy_request_wait_all(requests)
+    call expect(ready .and. moved%bytes == 4*n .and. all(back == field), "bytes go round in the background")
+    call mfy_start_upload(stream, field(::2), u, requests(1), stat=stat, errmsg=errmsg)
+    call expect_error(mfy_error_invalid_argument, "contiguous", "a section with gaps is refused, and not copied to a temporary")
+    open (newunit=unit, file=path)
+    close (unit, status="delete")
+    do i = 1, 2
+      call mfy_release(requests(i))
+    end do
+    call mfy_release(u)
+    call mfy_release(v)
   end subroutine
 
   subroutine buffers_go_to_a_file_and_back()

@@ -1,5 +1,5 @@
-add_executable(survival_tests failed_copy_test.cpp fault_sweep_test.cpp heap_faults.cpp model.cpp model_steps.cpp
-               model_test.cpp)
+add_executable(survival_tests failed_copy_test.cpp fault_sweep_test.cpp heap_faults.cpp model.cpp model_requests.cpp
+               model_steps.cpp model_test.cpp)
 target_link_libraries(survival_tests PRIVATE test_support kernel_bodies ${CMAKE_DL_LIBS})
 target_precompile_headers(survival_tests PRIVATE ${PROJECT_SOURCE_DIR}/tests/support/fixtures.hpp)
 set(slowdown 1)

@@ -118,6 +118,14 @@ class Model {
   void exchange();
   void read_file();
   void save_and_load();
+  void write_file_of(std::span<const Byte> data) const;
+
+  // model_requests.cpp: the same in the background.
+  /// Waits for it in one of the ways that there are. Returns false if that was to cancel it, and it did stop.
+  bool finish(mf::Request request, bool may_cancel);
+  void start_copies();
+  void start_strided();
+  void start_files();
 
   const Setting setting_;
   std::mt19937_64 random_;

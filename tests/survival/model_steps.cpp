@@ -249,13 +249,17 @@ void Model::exchange() {
   put(from.expected(), to.expected());
 }
 
+void Model::write_file_of(std::span<const Byte> data) const {
+  std::ofstream file(file_);
+  file.exceptions(std::ios::failbit | std::ios::badbit);
+  file.write(reinterpret_cast<const char*>(data.data()), std::ssize(data)).flush();
+}
+
 void Model::read_file() {
   const Part to = any_part(any_region());
   const std::size_t offset = below(100);
   const Bytes data = random_data(offset + to.size);
-  std::ofstream file(file_);
-  file.exceptions(std::ios::failbit | std::ios::badbit);
-  file.write(reinterpret_cast<const char*>(data.data()), std::ssize(data)).flush();
+  write_file_of(data);
   use(to, true);
   mf::read_file(stream(), file_, {{offset, to.buffer()}});
   put(std::span(data).subspan(offset), to.expected());

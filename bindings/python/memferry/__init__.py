@@ -14,6 +14,7 @@ from ._device import Device, devices, from_dlpack, why_absent
 from ._errors import (
     BadFormatError,
     BusyError,
+    CancelledError,
     ClosedError,
     DLPackError,
     DriverError,
@@ -30,14 +31,16 @@ from ._errors import (
     OverBudgetError,
     OverlapError,
     ReadOnlyError,
+    RequestTimeoutError,
     SizeMismatchError,
     UnsupportedError,
     WrongTypeError,
 )
 from ._event import Event
-from ._files import read_file, write_file
+from ._files import read_file, start_read_file, start_write_file, write_file
 from ._kernel import Kernel, LocalMemory
 from ._records import UNLIMITED, DeviceInfo, Entry, Limits, MemoryStats, PinInfo, Refusal, RouteStats, Stats, Transfer
+from ._request import Progress, Request, wait_all
 from ._scratch import Scratch
 from ._stream import Stream
 from ._tensor import Tensor
@@ -49,6 +52,7 @@ __all__ = [
     "UNLIMITED",
     "BadFormatError",
     "BusyError",
+    "CancelledError",
     "ClosedError",
     "DLPackError",
     "Device",
@@ -73,8 +77,11 @@ __all__ = [
     "OverBudgetError",
     "OverlapError",
     "PinInfo",
+    "Progress",
     "ReadOnlyError",
     "Refusal",
+    "Request",
+    "RequestTimeoutError",
     "RouteStats",
     "Scratch",
     "SizeMismatchError",
@@ -91,6 +98,9 @@ __all__ = [
     "read_file",
     "save",
     "sim",
+    "start_read_file",
+    "start_write_file",
+    "wait_all",
     "why_absent",
     "write_file",
 ]

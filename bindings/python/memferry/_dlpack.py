@@ -107,6 +107,7 @@ def lend(view: View, stream: int | None) -> Queue:
     context, writes = view._context, not view.read_only
     known = context.known_queues.get(stream or 0) if stream not in (None, LEGACY_STREAM) else None
     lender = known if known and not known.closed else context.lender
+    _native.wait_requests(view._handle, writes)
     if stream is None:
         view._settle(writes)
     elif stream != _NO_SYNCHRONISATION and (earlier := _queue.unfinished(view._pending, writes)):

@@ -136,6 +136,18 @@ class ForkedError(Error, RuntimeError):
     code = "forked"
 
 
+class CancelledError(Error):
+    """A Request was cancelled before it could finish."""
+
+    code = "cancelled"
+
+
+class RequestTimeoutError(Error, TimeoutError):
+    """A Request has not finished in time, and goes on."""
+
+    code = "busy"
+
+
 # By mfy_status. The negative ones are the extension's own.
 _BY_STATUS: dict[int, type[Error]] = {
     -2: DLPackError,
@@ -156,6 +168,7 @@ _BY_STATUS: dict[int, type[Error]] = {
     14: DriverError,
     15: MisuseError,
     16: ForkedError,
+    17: CancelledError,
 }
 
 

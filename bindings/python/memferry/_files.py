@@ -9,11 +9,14 @@ from typing import Any, Literal
 
 import numpy as np
 
-from . import _arguments, _copy, _native
+from . import _arguments, _copy, _native, _queue
 from ._context import Context, open_context
 from ._errors import InvalidArgumentError, MissingFileError, NotFoundError, UnsupportedError, WrongTypeError
 from ._kernel import checked_function
+from ._queue import Queue
 from ._records import Transfer
+from ._request import Request
+from ._stream import Stream
 from ._view import View
 
 Path = str | bytes | os.PathLike[str] | os.PathLike[bytes]
@@ -58,8 +61,8 @@ def _listed(what: str, given: Any) -> list[Any]:
     return list(given)
 
 
-def _bytes_of(what: str, given: object, context: Context, writes: bool) -> _native.Tensor:
-    side = _copy.side_of(what, given, context, context.queue)
+def _bytes_of(what: str, given: object, context: Context, queue: Queue) -> View:
+    side = _copy.side_of(what, given, context, queue)
     element = _copy.element_in(side)
     if not (side.is_dense() if isinstance(side, View) else side.flags.c_contiguous):
         raise InvalidArgumentError(f"{what} must be row-major and without gaps, as the file's bytes are")
@@ -69,11 +72,39 @@ def _bytes_of(what: str, given: object, context: Context, writes: bool) -> _nati
                 f"{what} gives each {side.dtype} element a byte, and a file packs them; use a Tensor"
             )
         raw = side.reshape(-1).view(np.uint8)
-        return _copy.borrowed(raw, _copy.element_in(raw), context)._handle
+        return _copy.borrowed(raw, _copy.element_in(raw), context)
     if element.packed and (side._layout.offset % 8 or side.size * element.bits % 8):
         raise UnsupportedError(f"{what} is of {side.dtype}, and starts or ends inside a byte")
-    side._settle(writes)
-    return side._handle
+    return side
+
+
+def _pairs(ranges: Iterable[tuple[int, object]]) -> list[tuple[int, object]]:
+    pairs = _listed("the ranges", ranges)
+    if not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in pairs):
+        raise WrongTypeError("each range must be a pair of an offset and a destination")
+    return [(_arguments.count("an offset", offset), destination) for offset, destination in pairs]
+
+
+def _settled(what: str, given: list[object], context: Context, writes: bool) -> tuple[_native.Tensor, ...]:
+    views = [_bytes_of(f"{what} {index}", each, context, context.queue) for index, each in enumerate(given)]
+    for view in views:
+        view._settle(writes)
+    return tuple(view._handle for view in views)
+
+
+def _ordered(
+    what: str, given: list[object], stream: Stream | None, writes: bool
+) -> tuple[Queue, tuple[_native.Tensor, ...]]:
+    """For a Request. With no stream, it gets one that stands behind the work that is queued on its tensors."""
+    context = context_among(given) if stream is None else _arguments.instance("stream", stream, Stream)._context
+    queue = context.new_queue() if stream is None else stream._queue
+    views = [_bytes_of(f"{what} {index}", each, context, queue) for index, each in enumerate(given)]
+    if stream is None:
+        for earlier in {each for view in views for each in _queue.unfinished(view._pending, writes)} - {queue}:
+            _native.wait(queue.handle, _native.record(earlier.handle, False))
+        for view in views:
+            _native.wait_requests(view._handle, writes)
+    return queue, tuple(view._handle for view in views)
 
 
 def read_file(
@@ -89,14 +120,11 @@ def read_file(
     A destination is anything that `Stream.copy` takes, row-major and without gaps. Bytes are never swapped. No two
     may overlap. A failure of the disk or a cancellation leaves them partly written. The options are as in `load`.
     """
-    encoded, options, pairs = c_path(path), options_of(progress, direct_io, route), _listed("the ranges", ranges)
-    if not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in pairs):
-        raise WrongTypeError("each range must be a pair of an offset and a destination")
-    context = context_among(destination for _, destination in pairs)
-    wanted = tuple(
-        (_arguments.count("an offset", offset), _bytes_of(f"destination {index}", destination, context, writes=True))
-        for index, (offset, destination) in enumerate(pairs)
-    )
+    encoded, options, pairs = c_path(path), options_of(progress, direct_io, route), _pairs(ranges)
+    destinations = [destination for _, destination in pairs]
+    context = context_among(destinations)
+    handles = _settled("destination", destinations, context, writes=True)
+    wanted = tuple(zip((offset for offset, _ in pairs), handles, strict=True))
     with context.own_queue() as queue, naming_missing_files():
         return _copy.transfer_of(_native.read_file(queue.handle, encoded, wanted, options))
 
@@ -116,6 +144,44 @@ def write_file(
     """
     encoded, options, listed = c_path(path), options_of(progress, direct_io, route), _listed("the parts", parts)
     context = context_among(listed)
-    handles = tuple(_bytes_of(f"part {index}", part, context, writes=False) for index, part in enumerate(listed))
+    handles = _settled("part", listed, context, writes=False)
     with context.own_queue() as queue, naming_missing_files():
         return _copy.transfer_of(_native.write_file(queue.handle, encoded, handles, options))
+
+
+def start_read_file(
+    path: Path,
+    ranges: Iterable[tuple[int, object]],
+    *,
+    stream: Stream | None = None,
+    progress: Progress | None = None,
+    direct_io: bool = False,
+    route: Route | None = None,
+) -> Request:
+    """`read_file` in the background. The file is opened, and everything is checked, before it returns.
+
+    It begins after the work so far on `stream`. With none it begins after the work on its tensors, as `read_file` does:
+    then the call waits for other Requests on them, and dropping this one waits for it. `progress` is called while you
+    ask the Request whether it is ready, or wait for it.
+    """
+    encoded, options, pairs = c_path(path), options_of(progress, direct_io, route), _pairs(ranges)
+    queue, handles = _ordered("destination", [destination for _, destination in pairs], stream, writes=True)
+    wanted = tuple(zip((offset for offset, _ in pairs), handles, strict=True))
+    with naming_missing_files():
+        return Request(_native.start_read_file(queue.handle, encoded, wanted, options), progress)
+
+
+def start_write_file(
+    path: Path,
+    parts: Iterable[object],
+    *,
+    stream: Stream | None = None,
+    progress: Progress | None = None,
+    direct_io: bool = False,
+    route: Route | None = None,
+) -> Request:
+    """`write_file` in the background, as `start_read_file` is. If it is cancelled, the old file stays."""
+    encoded, options = c_path(path), options_of(progress, direct_io, route)
+    queue, handles = _ordered("part", _listed("the parts", parts), stream, writes=False)
+    with naming_missing_files():
+        return Request(_native.start_write_file(queue.handle, encoded, handles, options), progress)

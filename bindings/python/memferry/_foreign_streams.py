@@ -37,4 +37,6 @@ def event_handle_of(event: Any) -> tuple[int, int]:
         return CUDA, int(event.cuda_event)
     if type(event).__name__ == "Event" and hasattr(event, "ptr"):  # CuPy
         return CUDA, int(event.ptr)
-    raise WrongTypeError(f"wait takes an Event, or an event of PyTorch, CuPy or PyOpenCL, not {kind_of(event)}")
+    raise WrongTypeError(
+        f"wait takes an Event, a Request, or an event of PyTorch, CuPy or PyOpenCL, not {kind_of(event)}"
+    )

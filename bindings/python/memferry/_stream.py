@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Self, TypeVar, overload
 
 from numpy.typing import ArrayLike, DTypeLike
 
-from . import _arguments, _batch, _copy, _foreign_streams, _imports, _kernel, _mapping, _native
+from . import _arguments, _batch, _copy, _foreign_streams, _imports, _kernel, _mapping, _native, _request
 from ._arguments import Memory, Order, Route, Shape, instance
 from ._arrays import Array, required_array
 from ._backends import CUDA
@@ -16,6 +16,7 @@ from ._context import Context
 from ._event import Event
 from ._queue import Queue
 from ._records import Transfer
+from ._request import Request
 from ._tensor import Tensor
 
 if TYPE_CHECKING:
@@ -93,6 +94,15 @@ class Stream:
             element = _copy.check_pair(given, taken)
             given, taken = _copy.if_pinned(given, element, context), _copy.if_pinned(taken, element, context)
         return _copy.copy(context, self._queue, given, taken, not non_blocking, _arguments.route_number(route))
+
+    def start_copy(self, source: object, destination: object, *, route: Route | None = None) -> Request:
+        """`copy` in the background: it returns at once. Leave both sides alone until the Request has finished.
+
+        Only an array whose elements NumPy must convert, for their byte order or from a byte each to packed bits, is copied
+        before the call returns.
+        """
+        sides = self._sides(source, destination)
+        return _request.start_copy(self._context, self._queue, *sides, _arguments.route_number(route))
 
     def copy_blocks(
         self,
@@ -184,8 +194,13 @@ class Stream:
         return Event(self._queue, bool(timed), self._context.backend.native_number)
 
     def wait(self, event: object) -> None:
-        """Holds the stream's later work until an `Event` of any device, or an event of PyTorch, CuPy or PyOpenCL."""
-        if isinstance(event, Event):
+        """Holds the stream's later work until an `Event` of any device, or an event of PyTorch, CuPy or PyOpenCL.
+
+        It also takes a `Request`. Then the caller waits until only a device has work left on that.
+        """
+        if isinstance(event, Request):
+            event._order_before(self._queue)
+        elif isinstance(event, Event):
             _native.wait(self._queue.handle, event._handle)
         else:
             _native.wait_native(self._queue.handle, *_foreign_streams.event_handle_of(event))

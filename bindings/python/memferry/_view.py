@@ -152,6 +152,7 @@ class View:
 
     def _settle(self, writes: bool) -> None:
         _queue.settle(self._pending, writes)
+        _native.wait_requests(self._handle, writes)
 
     def _note(self, queue: _queue.Queue, writes: bool, lent: bool = False) -> None:
         _queue.note(self._pending, queue, writes, lent)

@@ -8,10 +8,11 @@ from typing import Literal, NamedTuple
 
 from . import _arguments, _native
 from ._device import Device
+from ._errors import InvalidArgumentError
 from ._records import device_info
 from ._stream import Stream
 
-__all__ = ["Counts", "configure", "counts", "hold", "inject"]
+__all__ = ["Counts", "Link", "configure", "counts", "hold", "inject"]
 
 _FAULTS = ("allocation", "registration", "submission", "execution")
 
@@ -27,6 +28,30 @@ class Counts(NamedTuple):
     commands_run: int
     events: int
     waits: int
+
+
+class Link(NamedTuple):
+    """Between the host and the device. Each direction carries one copy at a time."""
+
+    bytes_per_second: int | None = None
+    """None takes no time."""
+    latency: float = 0
+    """A copy starts this many seconds after it was queued at the earliest."""
+    keeps_time_only: bool = False
+    """For timing: no bytes cross it, so it costs no CPU."""
+
+
+def _numbers_of(link: Link | None) -> tuple[int, int, bool]:
+    if link is None:
+        return 0, 0, False
+    rate, latency, keeps_time_only = _arguments.instance("link", link, Link)
+    if rate == 0:
+        raise InvalidArgumentError("the link's rate is 0")
+    return (
+        2**64 - 1 if rate is None else _arguments.count("the link's rate", rate),
+        _arguments.nanoseconds(latency),
+        bool(keeps_time_only),
+    )
 
 
 @contextlib.contextmanager
@@ -57,6 +82,7 @@ def configure(
     sharing: Literal["none", "coherent", "private_copy"] | None = None,
     checks: Literal["off", "on", "strict"] | None = None,
     max_registration: int | None = None,
+    link: Link | None = None,
 ) -> None:
     """Sets those that are given, until the device closes. No work may be queued, and no other thread may be using it.
 
@@ -64,6 +90,7 @@ def configure(
         sharing: Whether imports need a twin, share as on a CUDA card, or claim to share and keep a copy.
         checks: What the checker reports. "strict" adds reads of device memory that is only partly written.
         max_registration: The driver refuses to pin more bytes than this at once.
+        link: How long copies to and from the host take.
     """
     context = _arguments.instance("the device", device, Device)._context
     _native.sim_configure(
@@ -71,6 +98,7 @@ def configure(
         0 if sharing is None else 1 + _arguments.choice("sharing", sharing, ("none", "coherent", "private_copy")),
         0 if checks is None else 1 + _arguments.choice("checks", checks, ("off", "on", "strict")),
         _arguments.count("max_registration", max_registration or 0),
+        _numbers_of(link),
     )
     context.info = device_info(_native.device_info(context.handle))
 

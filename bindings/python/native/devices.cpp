@@ -75,9 +75,15 @@ nb::object check_import(const Device& device, std::uintptr_t address, std::uint6
   return nb::make_tuple(refusal.reason, refusal.needed, refusal.actual, text(refusal.message));
 }
 
-void sim_configure(const Device& device, mfy_sim_sharing sharing, mfy_sim_checks checks,
-                   std::uint64_t max_registration) {
-  const mfy_sim_options options{sizeof options, max_registration, sharing, checks};
+void sim_configure(const Device& device, mfy_sim_sharing sharing, mfy_sim_checks checks, std::uint64_t max_registration,
+                   const nb::tuple& link) {
+  auto options = sized<mfy_sim_options>();
+  options.max_registration = max_registration;
+  options.sharing = sharing;
+  options.checks = checks;
+  options.link_bytes_per_second = nb::cast<std::uint64_t>(link[0]);
+  options.link_latency_ns = nb::cast<std::uint64_t>(link[1]);
+  options.link_keeps_time_only = nb::cast<bool>(link[2]);
   call(mfy_sim_configure, device.get(), &options);
 }
 

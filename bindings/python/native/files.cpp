@@ -11,9 +11,17 @@ namespace {
 constexpr char file_name[] = "file";
 using File = Handle<mfy_tensor_file, mfy_tensor_file_release, file_name>;
 
-/// Calls `run(options, transfer)`, and returns what that moved. `chosen` is the progress function, direct_io, the route
-/// and the memory. Signal handlers run at each report. An exception from them or from the progress function cancels the
-/// call, and is raised in its place.
+/// `chosen` is the progress function, which is left out here, direct_io, the route and the memory.
+mfy_file_options file_options(const nb::tuple& chosen) {
+  auto options = sized<mfy_file_options>();
+  options.direct_io = nb::cast<bool>(chosen[1]);
+  options.route = nb::cast<mfy_route>(chosen[2]);
+  options.memory = nb::cast<mfy_memory>(chosen[3]);
+  return options;
+}
+
+/// Calls `run(options, transfer)`, and returns what that moved. Signal handlers run at each report. An exception from
+/// them or from the progress function cancels the call, and is raised in its place.
 template <class Run>
 nb::object with_options(const nb::tuple& chosen, Run&& run) {
   const nb::object progress = chosen[0];
@@ -23,10 +31,7 @@ nb::object with_options(const nb::tuple& chosen, Run&& run) {
     unsigned long long total = 0;
     std::optional<nb::python_error> raised{};
   } state{progress.ptr()};
-  auto options = sized<mfy_file_options>();
-  options.direct_io = nb::cast<bool>(chosen[1]);
-  options.route = nb::cast<mfy_route>(chosen[2]);
-  options.memory = nb::cast<mfy_memory>(chosen[3]);
+  mfy_file_options options = file_options(chosen);
   options.progress.data = &state;
   options.progress.report = [](void* data, std::uint64_t done, std::uint64_t total) {
     auto& current = *static_cast<Report*>(data);
@@ -51,23 +56,34 @@ nb::object with_options(const nb::tuple& chosen, Run&& run) {
 }
 
 /// Each of `wanted` is an offset and a dense Tensor.
-nb::object read_file(const Stream& stream, const nb::bytes& path, const nb::tuple& wanted, const nb::tuple& chosen) {
+std::vector<mfy_file_range> ranges_in(const nb::tuple& wanted) {
   std::vector<mfy_file_range> ranges;
   for (const nb::handle range : wanted) {
     ranges.push_back({nb::cast<std::uint64_t>(range[0]), written_bytes(nb::cast<const Tensor&>(range[1]))});
   }
-  return with_options(chosen, [&](const mfy_file_options* options, mfy_transfer* moved) {
-    call(mfy_read_file, stream.get(), path.c_str(), ranges.data(), ranges.size(), options, moved);
-  });
+  return ranges;
 }
 
 /// Each of `parts` is a dense Tensor.
-nb::object write_file(const Stream& stream, const nb::bytes& path, const nb::tuple& parts, const nb::tuple& chosen) {
+std::vector<mfy_buffer> buffers_in(const nb::tuple& parts) {
   std::vector<mfy_buffer> buffers;
   for (const nb::handle part : parts) buffers.push_back(span_of(nb::cast<const Tensor&>(part)).buffer);
+  return buffers;
+}
+
+template <auto function, auto list_in>
+nb::object on_file(const Stream& stream, const nb::bytes& path, const nb::tuple& given, const nb::tuple& chosen) {
+  const auto list = list_in(given);
   return with_options(chosen, [&](const mfy_file_options* options, mfy_transfer* moved) {
-    call(mfy_write_file, stream.get(), path.c_str(), buffers.data(), buffers.size(), options, moved);
+    call(function, stream.get(), path.c_str(), list.data(), list.size(), options, moved);
   });
+}
+
+template <auto function, auto list_in>
+Request start_on_file(const Stream& stream, const nb::bytes& path, const nb::tuple& given, const nb::tuple& chosen) {
+  const auto list = list_in(given);
+  const mfy_file_options options = file_options(chosen);
+  return create<Request>(function, stream.get(), path.c_str(), list.data(), list.size(), &options);
 }
 
 nb::object text_of(mfy_text given) { return text(given.data, given.size); }
@@ -143,8 +159,10 @@ nb::object save_safetensors(const Stream& stream, const nb::bytes& path, const n
 }  // namespace
 
 void bind_files(nb::module_& module) {
-  module.def("read_file", read_file);
-  module.def("write_file", write_file);
+  module.def("read_file", on_file<mfy_read_file, ranges_in>);
+  module.def("write_file", on_file<mfy_write_file, buffers_in>);
+  module.def("start_read_file", start_on_file<mfy_start_read_file, ranges_in>);
+  module.def("start_write_file", start_on_file<mfy_start_write_file, buffers_in>);
 
   nb::class_<File>(module, "File").def(nb::init<>());
   module.def("open_file", [](const nb::bytes& path) { return create<File>(mfy_tensor_file_open, path.c_str()); });

@@ -40,10 +40,12 @@ class Handle {
 inline constexpr char device_name[] = "device";
 inline constexpr char stream_name[] = "stream";
 inline constexpr char tensor_name[] = "tensor";
+inline constexpr char request_name[] = "request";
 
 using Device = Handle<mfy_device, mfy_device_release, device_name>;
 using Stream = Handle<mfy_stream, mfy_stream_release, stream_name>;
 using Tensor = Handle<mfy_tensor, mfy_tensor_release, tensor_name>;
+using Request = Handle<mfy_request, mfy_request_release, request_name>;
 
 /// A new `Made` from a function that gives a reference through its last parameter.
 template <class Made, class Function, class... Arguments>

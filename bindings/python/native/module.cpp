@@ -8,5 +8,6 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param): na
   binding::bind_copies(module);
   binding::bind_quick_upload(module);
   binding::bind_dlpack(module);
+  binding::bind_requests(module);
   binding::bind_files(module);
 }

@@ -13,6 +13,7 @@ void bind_tensors(nanobind::module_& module);
 void bind_copies(nanobind::module_& module);
 void bind_quick_upload(nanobind::module_& module);
 void bind_dlpack(nanobind::module_& module);
+void bind_requests(nanobind::module_& module);
 void bind_files(nanobind::module_& module);
 
 }  // namespace binding

@@ -5,7 +5,7 @@
 #ifndef MEMFERRY_C_FILE_H
 #define MEMFERRY_C_FILE_H
 
-#include <memferry/c/copy.h>
+#include <memferry/c/request.h>
 
 MFY_BEGIN
 
@@ -43,6 +43,14 @@ MFY_API mfy_status mfy_read_file(mfy_stream* stream, const char* path, const mfy
  *  is replaced atomically: a failure or a kill leaves the old one whole. */
 MFY_API mfy_status mfy_write_file(mfy_stream* stream, const char* path, const mfy_buffer* buffers, uint64_t count,
                                   const mfy_file_options* options, mfy_transfer* transfer);
+
+/* The same in the background. The file is opened and everything is checked in the call. The options may have no
+ * `progress`: ask the request. A write that is cancelled leaves the old file. */
+
+MFY_API mfy_status mfy_start_read_file(mfy_stream* stream, const char* path, const mfy_file_range* ranges,
+                                       uint64_t count, const mfy_file_options* options, mfy_request** request);
+MFY_API mfy_status mfy_start_write_file(mfy_stream* stream, const char* path, const mfy_buffer* buffers, uint64_t count,
+                                        const mfy_file_options* options, mfy_request** request);
 
 MFY_END
 

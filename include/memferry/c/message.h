@@ -6,12 +6,10 @@
 #ifndef MEMFERRY_C_MESSAGE_H
 #define MEMFERRY_C_MESSAGE_H
 
-#include <memferry/c/copy.h>
+#include <memferry/c/request.h>
 #include <memferry/c/team.h>
 
 MFY_BEGIN
-
-typedef struct mfy_request mfy_request;
 
 /** In place of a rank, as at the edge of a domain: nothing is sent or received. On MPI, so is MPI_PROC_NULL. */
 #define MFY_NO_RANK INT32_MIN
@@ -52,15 +50,6 @@ MFY_API mfy_status mfy_start_receive(mfy_team* team, mfy_stream* stream, mfy_buf
 MFY_API mfy_status mfy_start_all_reduce(mfy_team* team, mfy_stream* stream, mfy_buffer values, mfy_dtype dtype,
                                         mfy_reduction reduction, const mfy_message_options* options,
                                         mfy_request** request);
-
-/** Each of these two advances all the team's operations, reports this one's failure, and can be repeated. */
-MFY_API mfy_status mfy_request_ready(mfy_request* request, bool* ready);
-MFY_API mfy_status mfy_request_wait(mfy_request* request, mfy_transfer* transfer);
-
-MFY_API void mfy_request_retain(mfy_request* request);
-/** An unfinished operation goes on, and its failure is not reported. The last release waits for it only if its buffer
- *  is one whose own last release would wait. */
-MFY_API void mfy_request_release(mfy_request* request);
 
 MFY_END
 

@@ -45,6 +45,12 @@ typedef struct mfy_sim_options {
   uint64_t max_registration; /* larger ones are refused; 0 leaves it unchanged */
   mfy_sim_sharing sharing;
   mfy_sim_checks checks; /* change it only while no work is queued */
+  /* The link to the host. A rate of 0 leaves all three unchanged; UINT64_MAX takes no time, as by default. Each
+   * direction carries one copy at a time, which starts `link_latency_ns` after it was queued at the earliest. */
+  uint64_t link_bytes_per_second;
+  uint64_t link_latency_ns;
+  bool link_keeps_time_only; /* for timing: no bytes cross it, so it costs no CPU */
+  uint8_t reserved[7];
 } mfy_sim_options;
 
 /** Lasts until the device closes. No other thread may be using the device. */

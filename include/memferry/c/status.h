@@ -49,7 +49,7 @@ enum {
   MFY_ERROR_DRIVER = 14,
   MFY_ERROR_MISUSE = 15,
   MFY_ERROR_FORKED = 16,   /* the handle or the driver was inherited across a fork */
-  MFY_ERROR_CANCELLED = 17 /* your progress callback asked for it */
+  MFY_ERROR_CANCELLED = 17 /* you cancelled a request, or your progress callback asked for it */
 };
 
 /** The message of this thread's last failed call, valid until its next failure. Never null. */

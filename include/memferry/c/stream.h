@@ -12,12 +12,13 @@ typedef struct mfy_event mfy_event;
 /** A new in-order stream. If its queued work fails, every later call on it reports that failure. */
 MFY_API mfy_status mfy_stream_create(mfy_device* device, mfy_stream** stream);
 MFY_API void mfy_stream_retain(mfy_stream* stream);
-/** Queued work still runs. Does not wait for it, unless this closes the device. */
+/** Queued work still runs. Does not wait for it, unless this closes the device. It does wait for the transfers whose
+ * requests were released unfinished. */
 MFY_API void mfy_stream_release(mfy_stream* stream);
 /** The stream's device, on the stream's reference. */
 MFY_API mfy_status mfy_stream_get_device(mfy_stream* stream, mfy_device** device);
 
-/** Waits for all the stream's work. */
+/** Waits for all the stream's work, and for the transfers that were started on it and whose requests were released. */
 MFY_API mfy_status mfy_stream_sync(mfy_stream* stream);
 /** The same, but gives up after the timeout, with `done` false. */
 MFY_API mfy_status mfy_stream_sync_for(mfy_stream* stream, uint64_t timeout_ns, bool* done);

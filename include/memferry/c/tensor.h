@@ -5,6 +5,7 @@
 #include <memferry/c/import.h>
 #include <memferry/c/layout.h>
 #include <memferry/c/map.h>
+#include <memferry/c/request.h>
 
 MFY_BEGIN
 
@@ -52,6 +53,17 @@ MFY_API mfy_status mfy_tensor_download(mfy_stream* stream, mfy_tensor* source, v
                                        mfy_transfer* transfer);
 MFY_API mfy_status mfy_tensor_copy(mfy_stream* stream, mfy_tensor* source, mfy_tensor* destination,
                                    const mfy_copy_options* options, mfy_transfer* transfer);
+
+/* The same in the background: see memferry/c/request.h. */
+
+MFY_API mfy_status mfy_tensor_start_upload(mfy_stream* stream, const void* source, uint64_t size,
+                                           const mfy_layout* layout, mfy_tensor* destination,
+                                           const mfy_copy_options* options, mfy_request** request);
+MFY_API mfy_status mfy_tensor_start_download(mfy_stream* stream, mfy_tensor* source, void* destination, uint64_t size,
+                                             const mfy_layout* layout, const mfy_copy_options* options,
+                                             mfy_request** request);
+MFY_API mfy_status mfy_tensor_start_copy(mfy_stream* stream, mfy_tensor* source, mfy_tensor* destination,
+                                         const mfy_copy_options* options, mfy_request** request);
 
 MFY_END
 

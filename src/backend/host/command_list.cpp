@@ -16,6 +16,11 @@ Size CommandList::pushed() const {
   return done_ + commands_.size();
 }
 
+bool CommandList::has_failed() const {
+  const std::lock_guard lock(mutex_);
+  return failure_.has_value();
+}
+
 bool CommandList::reached_locked(Size position) const {
   if (done_ >= position) return true;
   if (failure_) throw Failure(*failure_);

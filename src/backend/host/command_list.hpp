@@ -19,6 +19,7 @@ class CommandList {
   /// Throws the list's failure, if it has one.
   void push(Command command);
   Size pushed() const;
+  bool has_failed() const;
 
   /// These three count commands from the first, and throw if one of those failed.
   bool reached(Size position) const;

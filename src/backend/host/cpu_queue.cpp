@@ -15,16 +15,18 @@ std::byte* bytes_at(CopyEnd end) { return end.place.storage ? bytes_at(end.place
 
 class CpuFence final : public Fence {
  public:
-  CpuFence(std::shared_ptr<CommandList> commands, unsigned polls_to_run, std::shared_ptr<Clock::time_point> time)
+  CpuFence(std::shared_ptr<CommandList> commands, unsigned polls_to_run, bool runs_at_a_peek,
+           std::shared_ptr<Clock::time_point> time)
       : commands_(std::move(commands)),
         position_(commands_->pushed()),
         polls_to_run_(polls_to_run),
+        runs_at_a_peek_(runs_at_a_peek),
         time_(std::move(time)) {}
 
   bool done(Effort effort) override {
     const bool runs =
         polls_to_run_ != 0 && (effort == Effort::push || (effort == Effort::poll && ++polls_ >= polls_to_run_));
-    return runs ? commands_->advance_to(position_) : commands_->reached(position_);
+    return runs || runs_at_a_peek_ ? commands_->advance_to(position_) : commands_->reached(position_);
   }
   void wait() override { commands_->run_to(position_); }
   std::chrono::nanoseconds since(const Fence& start) const override {
@@ -35,6 +37,7 @@ class CpuFence final : public Fence {
   std::shared_ptr<CommandList> commands_;
   Size position_;
   unsigned polls_to_run_;
+  bool runs_at_a_peek_;
   std::atomic<Size> polls_{0};
   std::shared_ptr<Clock::time_point> time_;
 };
@@ -49,7 +52,7 @@ void CpuQueue::read(Place from, std::byte* to, Size bytes) {
   call([from = bytes_at(from), to, bytes] { cpu_copy(to, from, bytes); });
 }
 
-void CpuQueue::copy(Place from, Place to, Size bytes) { write(bytes_at(from), to, bytes); }
+void CpuQueue::copy(Place from, Place to, Size bytes) { CpuQueue::write(bytes_at(from), to, bytes); }
 
 void CpuQueue::copy_box(CopyEnd from, CopyEnd to, const Box& box) {
   call([from = bytes_at(from), to = bytes_at(to), rows = box.strides()] { cpu_copy(to, from, rows); });
@@ -68,7 +71,7 @@ void CpuQueue::call(HostWork work) { push({std::move(work), nullptr}); }
 std::shared_ptr<Fence> CpuQueue::record_fence(bool timed) {
   auto time = timed ? std::make_shared<Clock::time_point>() : nullptr;
   if (timed) call([time] { *time = Clock::now(); });
-  return std::make_shared<CpuFence>(commands_, polls_to_run_, std::move(time));
+  return std::make_shared<CpuFence>(commands_, polls_to_run_, runs_at_a_peek(), std::move(time));
 }
 
 bool CpuQueue::wait(const std::shared_ptr<Fence>& fence) {

@@ -18,10 +18,14 @@ class CpuQueue : public Queue {
   std::shared_ptr<Fence> record_fence(bool timed) override;
   bool wait(const std::shared_ptr<Fence>& fence) override;
   void finish() override;
+  /// A command that fails drops those after it.
+  bool has_stopped() noexcept override { return Queue::has_stopped() || commands_->has_failed(); }
 
  protected:
   /// A fence runs the work before it from its `polls_to_run`-th poll on; never, if that is zero.
   explicit CpuQueue(unsigned polls_to_run) : polls_to_run_(polls_to_run) {}
+  /// Its fences run the work before them whenever they are asked, even by the library's own bookkeeping.
+  virtual bool runs_at_a_peek() const { return false; }
   virtual void push(CommandList::Command command) = 0;
 
   const std::shared_ptr<CommandList> commands_ = std::make_shared<CommandList>();

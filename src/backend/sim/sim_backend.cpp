@@ -54,6 +54,21 @@ class SimQueue final : public CpuQueue {
  public:
   explicit SimQueue(std::shared_ptr<SimState> state) : CpuQueue(polls_to_run), state_(std::move(state)) {}
 
+  void write(const std::byte* from, Place to, Size bytes) override {
+    if (cross_link(source, bytes)) CpuQueue::write(from, to, bytes);
+  }
+  void read(Place from, std::byte* to, Size bytes) override {
+    if (cross_link(destination, bytes)) CpuQueue::read(from, to, bytes);
+  }
+  void copy_box(CopyEnd from, CopyEnd to, const Box& box) override {
+    if (cross_link(from, to, box.width * box.height * box.depth)) CpuQueue::copy_box(from, to, box);
+  }
+  void copy_pieces(CopyEnd from, CopyEnd to, const Pieces& pieces, bool is_locked) override {
+    Size bytes = 0;
+    for (const Piece& piece : pieces) bytes += piece.bytes;
+    if (cross_link(from, to, bytes)) CpuQueue::copy_pieces(from, to, pieces, is_locked);
+  }
+
   std::shared_ptr<Fence> record_fence(bool timed) override {
     ++state_->events;
     return CpuQueue::record_fence(timed);
@@ -69,6 +84,19 @@ class SimQueue final : public CpuQueue {
   void flush() override { commands_->advance_to(commands_->pushed()); }
 
  private:
+  /// Returns whether the bytes are to be moved.
+  bool cross_link(Role host_side, Size bytes) {
+    if (auto crossed = state_->link.book(host_side, bytes, link_free_)) commands_->push({nullptr, std::move(crossed)});
+    if (!state_->link.keeps_time_only()) return true;
+    call([] {});
+    return false;
+  }
+  bool cross_link(CopyEnd from, CopyEnd to, Size bytes) {
+    return (from.place.storage && to.place.storage) || cross_link(from.place.storage ? destination : source, bytes);
+  }
+  /// Work that costs nothing is done when its time has come, as on a card.
+  bool runs_at_a_peek() const override { return state_->link.keeps_time_only(); }
+
   void push(CommandList::Command command) override {
     if (state_->trips(Fault::submission)) fail(Code::driver, "sim refused a command: an injected fault");
     if (!command.work) {
@@ -94,6 +122,7 @@ class SimQueue final : public CpuQueue {
   std::shared_ptr<SimState> state_;
   std::array<Size, queue_depth> positions_{};  // in the list, of the last commands that count towards the depth
   Size counted_ = 0;
+  Clock::time_point link_free_;
   std::atomic<Size> due_{0};  // the list is full unless it has run this far
 };
 

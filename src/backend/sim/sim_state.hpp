@@ -5,7 +5,7 @@
 #include <atomic>
 #include <mutex>
 
-#include "base/checked.hpp"
+#include "backend/sim/sim_link.hpp"
 
 namespace mfy {
 
@@ -31,6 +31,7 @@ class SimState {
   }
 
   std::atomic<Size> max_registration{unlimited};
+  SimLink link;
 
   std::atomic<Size> allocations{0}, frees{0};
   std::atomic<Size> registrations{0}, unregistrations{0};

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <chrono>
@@ -72,6 +73,21 @@ std::string microseconds(Size nanoseconds) {
   return text(nanoseconds / 1000, ".", text(1000 + nanoseconds % 1000).substr(1));
 }
 
+/// Needs the trace's lock.
+void add_span(Trace& trace, Track& track, std::string_view track_name, std::string_view name, Size start,
+              std::string_view arguments) {
+  if (track.id == 0) {
+    track.id = first_track + trace.tracks++;
+    trace.add(R"("ph":"M","name":"thread_name","tid":)", track.id, R"(,"args":{"name":)", in_json_quotes(track_name),
+              "}");
+  }
+  // Spans of one track may not overlap, though the calls of two threads on one stream do.
+  start = std::max(start, track.busy_until);
+  track.busy_until = trace_time();
+  trace.add(R"("ph":"X","name":)", in_json_quotes(name), R"(,"tid":)", track.id, R"(,"ts":)", microseconds(start),
+            R"(,"dur":)", microseconds(track.busy_until - start), R"(,"args":{)", arguments, "}");
+}
+
 /// An empty file that this process alone writes, or -1 if another has it.
 int claim(const std::string& path) {
   const int file = open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | O_NONBLOCK, 0666);
@@ -127,16 +143,15 @@ void trace_span(Track& track, std::string_view track_name, std::string_view name
                 std::string_view arguments) {
   auto& trace = per_process<Trace>();
   const std::lock_guard lock(trace.mutex);
-  if (track.id == 0) {
-    track.id = first_track + trace.tracks++;
-    trace.add(R"("ph":"M","name":"thread_name","tid":)", track.id, R"(,"args":{"name":)", in_json_quotes(track_name),
-              "}");
-  }
-  // Spans of one track may not overlap, though the calls of two threads on one stream do.
-  start = std::max(start, track.busy_until);
-  track.busy_until = trace_time();
-  trace.add(R"("ph":"X","name":)", in_json_quotes(name), R"(,"tid":)", track.id, R"(,"ts":)", microseconds(start),
-            R"(,"dur":)", microseconds(track.busy_until - start), R"(,"args":{)", arguments, "}");
+  add_span(trace, track, track_name, name, start, arguments);
+}
+
+void trace_overlapping_span(std::vector<Track>& tracks, std::string_view track_name, std::string_view name, Size start,
+                            std::string_view arguments) {
+  auto& trace = per_process<Trace>();
+  const std::lock_guard lock(trace.mutex);
+  const auto free = std::ranges::find_if(tracks, [=](const Track& track) { return track.busy_until <= start; });
+  add_span(trace, free == tracks.end() ? tracks.emplace_back() : *free, track_name, name, start, arguments);
 }
 
 void trace_counters(std::string_view name, std::string_view arguments) {

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/checked.hpp"
 
@@ -30,6 +31,9 @@ struct Track {
 /// A span that ends now. `arguments` are the members of a JSON object.
 void trace_span(Track& track, std::string_view track_name, std::string_view name, Size start,
                 std::string_view arguments);
+/// The same on the first of `tracks` that has been free since `start`, or on a new one.
+void trace_overlapping_span(std::vector<Track>& tracks, std::string_view track_name, std::string_view name, Size start,
+                            std::string_view arguments);
 void trace_counters(std::string_view name, std::string_view arguments);
 
 /// A span on the calling thread's track, for as long as this lives.

@@ -1,51 +1,18 @@
-// The checks that are made at an operation's call, and what is recorded of it.
+// An operation on a stream: what is checked at its call, and what is recorded of it.
 #include "diagnostics/checker/checker.hpp"
 
 #include "device/stream.hpp"
-#include "diagnostics/checker/in_flight.hpp"
+#include "diagnostics/checker/access_checks.hpp"
+#include "diagnostics/checker/request_check.hpp"
 
 namespace mfy::checker {
 namespace {
 
 using Kind = Operation::Kind;
 
-// Beyond this many, the gaps between the written ranges of a buffer count as written too.
-constexpr Size most_written_ranges = 16 * kib;
-
-/// Nothing writes such memory without the checker being told.
-bool is_tracked_device_memory(const MemoryAccess& touch) {
-  return touch.host_range().size() == 0 && touch.slice.allocation->device->description().checks != Checks::unavailable;
-}
-
 /// The device's side of this import may be the very bytes of its home.
 bool may_be_its_home(const Allocation& whole) {
   return whole.is_shared_import() && (whole.host || whole.device->description().checks == Checks::unavailable);
-}
-
-void note_written(RangeSet& written, const Footprint& bytes) {
-  if (!bytes.is_exact() || bytes.runs().size() > most_written_ranges) return written.add(bytes.hull());
-  for (const Range run : bytes.runs()) written.add(run);
-  if (written.range_count() > most_written_ranges) written.join_all();
-}
-
-/// A read of partly written memory is no bug unless `strict`: padding and spare capacity are copied along.
-Range unwritten_in(const RangeSet& written, const Footprint& bytes, bool strict) {
-  for (const Range run : bytes.runs()) {
-    const Range gap = written.first_gap(run);
-    if (strict ? gap.size() != 0 : gap != run) return strict ? gap : Range{};
-  }
-  return strict || !bytes.is_exact() ? Range{} : bytes.hull();
-}
-
-/// An operation of a stream that is not checked, or the application's own: only its writes matter.
-void note_unchecked(State& all, const Operation& operation) {
-  for (const MemoryAccess& touch : operation.touches) {
-    Allocation* const whole = touch.slice.allocation;
-    if (!whole || !touch.writes || whole->device->description().checks == Checks::unavailable) continue;
-    Shadow& shadow = *all.shadow_of(*whole);
-    if (!touch.at_home) shadow.written.add({touch.slice.offset, touch.slice.offset + touch.slice.size});
-    shadow.published = std::vector<std::byte>();  // nobody will say when the home is in step again
-  }
 }
 
 class UncheckedOperation final : public Observation {
@@ -82,8 +49,6 @@ class Check final : public Observation {
 
  private:
   void commit() noexcept;
-  Part part_of(const MemoryAccess& touch);
-  void check(const MemoryAccess& touch, const Part& part);
   void record();
   bool needs_begin() const;
   bool any_part(bool (*test)(const Part&)) const { return std::ranges::any_of(in_flight_->parts(), test); }
@@ -97,47 +62,6 @@ class Check final : public Observation {
   std::shared_ptr<InFlightOperation> in_flight_;
 };
 
-Part Check::part_of(const MemoryAccess& touch) {
-  const Slice slice = touch.slice;
-  Part part{Footprint(touch), touch.writes, touch.host_range().size() != 0, {}, {}, {}, {}, {}, {}};
-  const Range hull = part.bytes.hull();
-  if (part.is_host) part.reach = hull;
-  if (!slice.allocation) return part;
-  part.shadow = all_.shadow_of(*slice.allocation);
-  if (slice.home() && !part.is_host) part.reach = Range::of(slice.allocation->home + hull.begin, hull.size());
-  if (slice.home() && touch.writes) {
-    const Size home = address_of(slice.allocation->home);
-    part.republished = {part.reach.begin - home, part.reach.end - home};
-  }
-  if (part.reach.size() != 0) {
-    part.name = name_of(slice.home() ? MemoryAccess::home_of(slice, false) : touch);
-    part.place = place_of(touch, hull);
-  }
-  return part;
-}
-
-void Check::check(const MemoryAccess& touch, const Part& part) {
-  if (part.shadow) check_mapped(*part.shadow, [&] { return part.name; }, *description_);
-  if (part.shadow && part.is_host && !part.shadow->mark && !is_mapped(part.reach)) {
-    fail(Code::misuse, "memory was freed or unmapped while it has a handle: ", *description_, " finds that ",
-         part.place, " are gone. Drop the handle first, or give it an owner");
-  }
-  const History& history = part.shadow && !part.is_host ? part.shadow->history : all_.host;
-  if (const Conflict race = history.find_race(*clock_, part.bytes, part.writes); race.earlier) {
-    fail(Code::misuse, "two streams race for ", place_of(touch, race.bytes), ": ", *description_,
-         part.writes ? " writes" : " reads", " them, and ", *race.earlier->operation,
-         race.earlier->writes ? " writes" : " reads",
-         " them. Record an event after the earlier one, and have the other stream wait for it");
-  }
-  if (part.writes || !part.shadow || !is_tracked_device_memory(touch)) return;
-  const bool strict = stream_.device().description().checks == Checks::strict;
-  if (const Range fresh = unwritten_in(part.shadow->written, part.bytes, strict); fresh.size() != 0) {
-    fail(Code::misuse, "device memory is read before anything wrote it: ", *description_, " reads ",
-         place_of(touch, fresh), ", which nothing has written since the ", touch.slice.home() ? "import" : "allocation",
-         ". Fill them, or copy to them, first");
-  }
-}
-
 /// An upload gets none, since a stream that is not idle makes it take another route.
 bool Check::needs_begin() const {
   if (operation_.timing == Timing::queued) {
@@ -150,8 +74,7 @@ bool Check::needs_begin() const {
 void Check::begin() {
   std::unique_lock lock(all_.mutex);
   clock_ = &all_.clock_of(stream_.timeline());
-  std::vector<Part> parts;
-  for (const MemoryAccess& touch : operation_.touches) check(touch, parts.emplace_back(part_of(touch)));
+  std::vector<Part> parts = checked_parts(all_, *clock_, stream_, operation_, *description_);
   if (operation_.timing == Timing::finished) before_ = clock_->after;
   if (operation_.kind == Kind::transfer && operation_.timing == Timing::queued) {
     Part& source = parts.front();
@@ -186,7 +109,7 @@ void Check::record() {
   for (Size i = 0; i < operation_.touches.size(); ++i) {
     const Part& part = in_flight_->parts()[i];
     const MemoryAccess& touch = operation_.touches[i];
-    if (part.writes && is_tracked_device_memory(touch)) note_written(part.shadow->written, part.bytes);
+    note_written(touch, part);
     if (is_over || !part.shadow) continue;  // a host range is in use only during the call
     (part.is_host ? all_.host : part.shadow->history).add(*clock_, {number, part.bytes, part.writes, description_});
     part.shadow->used_by.join(clock_->after);
@@ -241,6 +164,7 @@ std::unique_ptr<Observation> Checker::begin(Stream& stream, const Operation& ope
   std::unique_lock lock(all->mutex);
   const bool is_checked = operation.kind != Kind::lending && all->reports_on(stream.device().description());
   lock.unlock();
+  if (operation.planned) return begin_request(*all, stream, operation, is_checked);
   if (!is_checked) return std::make_unique<UncheckedOperation>(*all, stream, operation);
   auto check = std::make_unique<Check>(*all, stream, operation);
   try {

@@ -11,6 +11,8 @@
 // after it runs, in stream order (in_flight.hpp): a source must be as it was, and a destination holds junk until then
 // (poisoned_ranges.hpp).
 //
+// A Request is a stream of one operation, which starts from its own stream's clock (request_check.hpp).
+//
 // The checker sees the operations of every stream, and reports on those of devices whose checks are on. When the host
 // has no memory for its records, it stops reporting until the devices that it checks are closed.
 #pragma once
@@ -28,6 +30,7 @@ class Checker final : public Observer {
   void device_closed(const Description& device) noexcept override;
   void snapshot_timeline(const Timeline& timeline, Snapshot& now) noexcept override;
   void snapshot_uses(const Allocation& allocation, Snapshot& now) noexcept override;
+  void snapshot_requests(const Allocation& allocation, bool writes, Snapshot& now) noexcept override;
   void ordered_after(const Timeline& timeline, const Snapshot& snapshot, const Description& device) noexcept override;
   void completed(const Snapshot& snapshot) noexcept override;
   void drained(const Timeline& timeline) noexcept override;

@@ -18,11 +18,11 @@ constexpr Size recent = 8;
 Conflict History::find_race(const StreamClock& clock, const Footprint& bytes, bool writes) const {
   for (const OfStream& other : clocks_) {
     // A stream that has failed can never be waited for.
-    if (other.clock == &clock || other.clock->timeline->failure.failed()) continue;
+    if (other.clock == &clock || (other.clock->timeline && other.clock->timeline->failure.failed())) continue;
     const Size ordered = std::max(other.clock->known, clock.after.of(*other.clock));
     for (auto record = other.records.rbegin(); record != other.records.rend() && record->number > ordered; ++record) {
       const Range shared = writes || record->writes ? bytes.first_shared(record->bytes) : Range{};
-      if (shared.size() != 0) return {&*record, shared};
+      if (shared.size() != 0) return {&*record, shared, !other.clock->timeline};
     }
   }
   return {};

@@ -16,6 +16,7 @@ struct Record {
 struct Conflict {
   const Record* earlier = nullptr;  // null if there is none
   Range bytes;
+  bool is_request = false;
 };
 
 /// Its size is bounded: the oldest records are forgotten, which can hide a race and never makes one up.

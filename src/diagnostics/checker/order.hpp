@@ -29,9 +29,9 @@ class VectorClock {
   std::vector<std::pair<StreamClock*, Size>> entries_;
 };
 
-/// The operations of one timeline, numbered from 1.
+/// The operations of one timeline, numbered from 1. A Request has a clock to itself, which serves another after it.
 struct StreamClock {
-  const Timeline* timeline = nullptr;
+  const Timeline* timeline = nullptr;  // null for a Request
   Size last = 0;
   Size known = 0;           // the program knows that those up to this one are done
   Size last_opaque = 0;     // it may write host memory that is not on record

@@ -68,6 +68,7 @@ void Checker::device_closed(const Description& device) noexcept {
   if (--all.open_devices != 0) return;
   // Only the streams of such devices are on record, and they have been waited for.
   for (auto& [timeline, clock] : all.clocks) clock.known = clock.last;
+  for (StreamClock& clock : all.request_clocks) clock.known = clock.last;
   all.host = {};
 }
 
@@ -83,6 +84,17 @@ void Checker::snapshot_uses(const Allocation& allocation, Snapshot& now) noexcep
       const auto found = all->shadows.find(&allocation);
       if (found != all->shadows.end() && found->second)
         now = std::make_shared<const VectorClock>(found->second->used_by);
+    });
+  }
+}
+
+void Checker::snapshot_requests(const Allocation& allocation, bool writes, Snapshot& now) noexcept {
+  if (State* all = existing_state()) {
+    all->update([&] {
+      const auto found = all->shadows.find(&allocation);
+      if (found == all->shadows.end() || !found->second) return;
+      now = std::make_shared<const VectorClock>(writes ? found->second->used_by_requests
+                                                       : found->second->written_by_requests);
     });
   }
 }

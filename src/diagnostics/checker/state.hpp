@@ -24,6 +24,7 @@ struct Shadow {
   History history;   // unless it is host memory
   RangeSet written;  // may be overstated
   VectorClock used_by;
+  VectorClock used_by_requests, written_by_requests;
 
   // Of a pin or an import on a device that is checked.
   Range attached;
@@ -42,6 +43,7 @@ struct State {
   bool incomplete = false;  // something is missing from the records, so a report might be false
   std::unordered_map<const Timeline*, StreamClock> clocks;
   std::unordered_map<const Allocation*, std::shared_ptr<Shadow>> shadows;
+  std::list<StreamClock> request_clocks, spare_clocks;  // never freed, as records point to them
   History host;
   PoisonedRanges poisoned;
   InFlightOperation* running = nullptr;                        // a list

@@ -86,4 +86,29 @@ Transfer FileCall::finish() const {
   return moved;
 }
 
+BackgroundFileCall::BackgroundFileCall(Stream& stream, const FileOptions& options, BackgroundJob::Kind kind,
+                                       std::string what)
+    : stream_(stream), forced_(options.forced), job_(std::make_shared<BackgroundJob>(stream, kind, std::move(what))) {
+  if (options.report)
+    fail(Code::invalid_argument, "a request takes no progress function; ask the request for its progress");
+}
+
+Stream* BackgroundFileCall::add_run(FileRun run) {
+  const FileRun& added = runs_.emplace_back(std::move(run));
+  Device& device = stream_.device();
+  for (const MemoryAccess& touch : added.touches) job_->use(Endpoint::of(device, touch.slice), touch.writes);
+  tally_.add(added.route, added.bytes);
+  if (added.route != Route::staged) return nullptr;
+  const Slice& first = added.touches.front().slice;
+  Device& near = Endpoint::of(device, first).needs_other_device(device) ? *first.allocation->device : device;
+  return &job_->queue_for(near, added.is_read() ? Direction::to_device : Direction::from_device, added.touches);
+}
+
+Ref<Request> BackgroundFileCall::start() {
+  return job_->start(tally_.result(forced_), [this] {
+    for (const FileRun& run : runs_)
+      job_->observe(run.operation(Timing::finished), {run.route, reason_for(run.route), run.bytes});
+  });
+}
+
 }  // namespace mfy

@@ -1,9 +1,7 @@
 // What reading and writing files share: the options, the account of one call's progress, and who carries the call out.
 #pragma once
 
-#include "device/operation.hpp"
-#include "transfer/endpoint.hpp"
-#include "transfer/scheduler/span.hpp"
+#include "transfer/scheduler/background_job.hpp"
 
 namespace mfy {
 
@@ -69,6 +67,25 @@ class FileCall {
   Size total_;
   Size done_ = 0;
   Size reported_ = 0;
+  FileTally tally_;
+};
+
+/// One call that starts a Request on a file.
+class BackgroundFileCall {
+ public:
+  /// Fails if the options have a function to report to, which would have no thread of the user's to run on.
+  BackgroundFileCall(Stream& stream, const FileOptions& options, BackgroundJob::Kind kind, std::string what);
+
+  BackgroundJob& job() const { return *job_; }
+  /// Returns the scheduler's queue for the run, or null if it is not staged.
+  Stream* add_run(FileRun run);
+  Ref<Request> start();
+
+ private:
+  Stream& stream_;
+  Route forced_;
+  std::shared_ptr<BackgroundJob> job_;
+  std::vector<FileRun> runs_;
   FileTally tally_;
 };
 

@@ -101,4 +101,19 @@ Transfer read_file(Stream& stream, std::string path, std::span<const FileRange> 
   return call.finish();
 }
 
+Ref<Request> start_read_file(Stream& stream, std::string path, std::span<const FileRange> ranges,
+                             const FileOptions& options) {
+  stream.timeline().check();
+  BackgroundFileCall call(stream, options, BackgroundJob::Kind::file_read, text("reading ", in_quotes(path)));
+  BackgroundJob& job = call.job();
+  const InputFile& file = job.keep(std::make_shared<InputFile>(std::move(path)));
+  const auto& reads =
+      job.keep(std::make_shared<std::vector<FileRead>>(checked_reads(stream, file, ranges, options.forced)));
+  for_each_read_run(stream, reads, options.forced, false,
+                    [&](std::span<const FileRead> alike, FileMethod, FileRun& run) {
+                      job.add(read_spans(call.add_run(std::move(run)), alike, options.direct_io));
+                    });
+  return call.start();
+}
+
 }  // namespace mfy

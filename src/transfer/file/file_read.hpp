@@ -23,5 +23,7 @@ struct FileRange {
 
 /// Every check, then the reads.
 Transfer read_file(Stream& stream, std::string path, std::span<const FileRange> ranges, const FileOptions& options);
+Ref<Request> start_read_file(Stream& stream, std::string path, std::span<const FileRange> ranges,
+                             const FileOptions& options);
 
 }  // namespace mfy

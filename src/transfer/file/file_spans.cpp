@@ -186,6 +186,22 @@ class WriteSpans final : public SpanSource {
   OutputFile& file_;
 };
 
+class CommitSpan final : public SpanSource {
+ public:
+  explicit CommitSpan(OutputFile& file) : SpanSource(nullptr), file_(file) {}
+
+  bool done() const override { return is_made_; }
+  Size staging_wanted() const override { return 0; }
+  Span next(std::span<std::byte>) override {
+    is_made_ = true;
+    return {0, {Step::in_turn([this] { file_.commit(); })}};
+  }
+
+ private:
+  OutputFile& file_;
+  bool is_made_ = false;
+};
+
 /// Moves parts of a tensor to or from the start of their staging memory, where they lie in the file's order. A device
 /// is given its bytes in its own order, so then the CPU rearranges them, into a second copy after the first.
 class Rearranger {
@@ -234,6 +250,8 @@ std::unique_ptr<SpanSource> read_spans(const FileRead& read, std::byte* mapped, 
 std::unique_ptr<SpanSource> write_spans(Stream* staged_for, std::span<const Slice> slices, OutputFile& file) {
   return std::make_unique<WriteSpans>(staged_for, slices, file);
 }
+
+std::unique_ptr<SpanSource> commit_span(OutputFile& file) { return std::make_unique<CommitSpan>(file); }
 
 std::unique_ptr<SpanSource> rearranged_read_spans(Stream& stream, const FileRegion& from, const Slice& to,
                                                   const Strides& strides, bool direct_io) {

@@ -21,6 +21,8 @@ std::unique_ptr<SpanSource> read_spans(Stream* staged_for, std::span<const FileR
 /// In place, into a mapping of the slice.
 std::unique_ptr<SpanSource> read_spans(const FileRead& read, std::byte* mapped, bool direct_io);
 std::unique_ptr<SpanSource> write_spans(Stream* staged_for, std::span<const Slice> slices, OutputFile& file);
+/// Puts the file in its place once all spans before this one have ended well.
+std::unique_ptr<SpanSource> commit_span(OutputFile& file);
 
 /// For a tensor whose layout is not its file's. `strides` is the copy between it and the file's bytes, which are dense.
 std::unique_ptr<SpanSource> rearranged_read_spans(Stream& stream, const FileRegion& from, const Slice& to,

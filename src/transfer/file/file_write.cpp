@@ -65,4 +65,18 @@ Transfer write_file(Stream& stream, const std::string& path, std::vector<Slice> 
   return call.finish();
 }
 
+Ref<Request> start_write_file(Stream& stream, const std::string& path, std::vector<Slice> slices,
+                              const FileOptions& options) {
+  const Size total = check_sources(stream, slices, options.forced);
+  BackgroundFileCall call(stream, options, BackgroundJob::Kind::file_write, text("writing ", in_quotes(path)));
+  BackgroundJob& job = call.job();
+  OutputFile& file = job.keep(std::make_shared<OutputFile>(path, total, options.direct_io));
+  const auto& parts = job.keep(std::make_shared<std::vector<Slice>>(std::move(slices)));
+  for_each_write_run(stream, parts, file, options.forced, [&](std::span<const Slice> alike, FileRun& run) {
+    job.add(write_spans(call.add_run(std::move(run)), alike, file));
+  });
+  job.add(commit_span(file));
+  return call.start();
+}
+
 }  // namespace mfy

@@ -16,5 +16,7 @@ void write_rearranged(FileCall& call, const Slice& from, const Strides& strides,
 
 /// Every check, then the file.
 Transfer write_file(Stream& stream, const std::string& path, std::vector<Slice> slices, const FileOptions& options);
+Ref<Request> start_write_file(Stream& stream, const std::string& path, std::vector<Slice> slices,
+                              const FileOptions& options);
 
 }  // namespace mfy

@@ -76,7 +76,7 @@ Decision forced(const Description& device, const CopyFacts& copy) {
           by_force};
 }
 
-Decision contiguous(const Description& device, const CopyFacts& copy) {
+Decision route_of_one_run(const Description& device, const CopyFacts& copy) {
   const bool has_ring = device.stages();
   if (has_ring && copy.timing == Timing::source_read && copy.stream_busy && copy.bytes <= overtake_up_to &&
       (!is_host(copy.to) || device.runs_host_work)) {
@@ -126,7 +126,7 @@ RouteChoice choose_route(const Description& device, const CopyFacts& copy) {
   Decision decision = has(copy, Side::unreachable) ? across_devices(device, copy)
                       : copy.forced != Route::none ? forced(device, copy)
                       : copy.scatter               ? scattered(device, copy)
-                                                   : contiguous(device, copy);
+                                                   : route_of_one_run(device, copy);
   if (decision.method == Method::staged && !copy.has_staging) {
     decision = {has(copy, Side::device) ? Method::driver : Method::direct, "no staging slot can be had"};
   }

@@ -102,6 +102,7 @@ void Job::give_up_on(OpenSpan& open, const Failure& failure) noexcept {
   stop(failure);
   if (open.lease && !in_background_) return;  // the ring knows of the command
   open.timeline->wait_ignoring_errors(open.tick);
+  if (in_background_) open.timeline->write_off(failure);
   // A queue that is lost may still touch them.
   if (!open.timeline->reached(open.tick))
     static_cast<void>(open.pages.release());  // NOLINT(bugprone-unused-return-value)

@@ -86,6 +86,21 @@ def test_a_copy_follows_the_producers_work_and_fills_its_tensor(stream, library)
     assert_same(read(library.pointer.value, 100, library.cuda_stream), noise(200)[::-2])
 
 
+def test_uploads_beside_another_library_do_not_wait_for_its_work(device, library):
+    adopted, own = device.adopt_stream(library), device.stream()
+    array, tensor = noise(100), device.empty(100, "int32")
+    for stream in (adopted, own):
+        stream.copy(library, tensor)
+        driver.cuda_double_hold_all_streams(True)
+        try:
+            library.fill(1)
+            stream.copy(library, tensor, non_blocking=True)
+            stream.copy(array, tensor, non_blocking=True)  # would never return if it drained the stream
+        finally:
+            driver.cuda_double_hold_all_streams(False)
+        assert_same(tensor.numpy(), array)
+
+
 def test_from_dlpack_finds_the_device_and_waits(device, library):
     library.fill(7)
     tensor = mf.from_dlpack(library)
