@@ -1,6 +1,9 @@
 add_executable(memferry_benchmarks
-  batch.cpp file.cpp growth.cpp import.cpp kernel.cpp libraries.cpp lookup.cpp main.cpp pinned.cpp pool.cpp run.cpp strided.cpp
-  ${PROJECT_SOURCE_DIR}/tools/cli/sampling.cpp)
+  batch.cpp file.cpp growth.cpp import.cpp kernel.cpp libraries.cpp lookup.cpp main.cpp pinned.cpp pool.cpp run.cpp
+  scheduler.cpp strided.cpp)
+foreach(shared bare_copy bytes host_memory sampling)
+  target_sources(memferry_benchmarks PRIVATE ${PROJECT_SOURCE_DIR}/tools/cli/${shared}.cpp)
+endforeach()
 target_include_directories(memferry_benchmarks PRIVATE ${PROJECT_SOURCE_DIR}/tools/cli)
 memferry_precompile(memferry_benchmarks random memferry/memferry.hpp)
 target_link_libraries(memferry_benchmarks PRIVATE memferry memferry_warnings Threads::Threads ${CMAKE_DL_LIBS})

@@ -9,18 +9,19 @@ namespace {
 constexpr const char* usage = R"(usage: memferry_benchmarks [--device NAME] [--quick] [GROUP...]
 
 groups (all of them if none is named):
-  pool     allocating and freeing, beside UMF and VMA if they were found at build time
-  pinned   a large pinned allocation, beside mmap and mlock, or cuMemHostAlloc
-  lookup   find_pinned, beside std::set under std::shared_mutex
-  import   a round trip through a shared import, small and large
-  kernel   launches and a round trip through a kernel, beside plain OpenCL
-  batch    scattered pieces, beside a loop of driver calls
-  strided  transposes, planes and pitched rows, beside memcpy, the Rect call and packing by hand
-  file     read_file, cached and cold, beside mmap and a plain OpenCL write
-  model    a load of 100,000 tiny tensors, beside one of 10,000
-  resident the host memory that a load of 5 GiB needs; it writes that file to TMPDIR or /var/tmp
-  others   copies, beside Boost.Compute and OpenMP offload if they were found at build time
-  growth   each kind of work at ten times its size
+  pool      allocating and freeing, beside UMF and VMA if they were found at build time
+  pinned    a large pinned allocation, beside mmap and mlock, or cuMemHostAlloc
+  lookup    find_pinned, beside std::set under std::shared_mutex
+  import    a round trip through a shared import, small and large
+  kernel    launches and a round trip through a kernel, beside plain OpenCL
+  batch     scattered pieces, beside a loop of driver calls
+  strided   transposes, planes and pitched rows, beside memcpy, the Rect call and packing by hand
+  file      read_file, cached and cold, beside mmap and a plain OpenCL write
+  model     a load of 100,000 tiny tensors, beside one of 10,000
+  resident  the host memory that a load of 5 GiB needs; it writes that file to TMPDIR or /var/tmp
+  others    copies, beside Boost.Compute and OpenMP offload if they were found at build time
+  scheduler on sim's link: the ring beside a bare copy, overlap, several callers, and start_copy
+  growth    each kind of work at ten times its size
 
 --device NAME   as Device::open takes it; the default device if left out
 --quick         small workloads, only to see that everything works
@@ -46,6 +47,7 @@ constexpr auto groups = std::to_array<Group>({
     {"model", bench::model_group},
     {"resident", bench::resident_group},
     {"others", bench::libraries_group},
+    {"scheduler", bench::scheduler_group},
     {"growth", bench::growth_group},
 });
 
@@ -61,6 +63,9 @@ int run_command(std::span<char*> arguments) {
       quick = true;
     } else if (argument == "--device" && i + 1 < arguments.size()) {
       device = arguments[++i];
+    } else if (argument == bench::one_upload_option && i + 1 < arguments.size()) {
+      std::cout << bench::seconds_of_one_upload(std::stoul(arguments[i + 1])) << '\n';
+      return 0;
     } else if (argument == "--help" || argument == "-h") {
       std::cout << usage;
       return 0;

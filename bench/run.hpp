@@ -40,6 +40,8 @@ class Run {
 
   /// Starts a part of the table. Times on a simulated device mean nothing, and are left out.
   void begin(std::string_view title, const mf::Device& device);
+  /// The same for sim's link, whose times are those of the host and of a clock.
+  void begin_on_timed_link(std::string_view title);
   void compare(std::string_view work, const Timing& ours, const Timing& peer, Target target = {}) const;
   /// A figure that does not depend on time.
   void count(std::string_view work, double value, std::string_view unit, std::optional<double> most) const;
@@ -79,5 +81,10 @@ void strided_group(Run& run);
 void file_group(Run& run);
 void model_group(Run& run);
 void resident_group(Run& run);
+void scheduler_group(Run& run);
+
+/// The scheduler's group runs this program again with this option and a size, to print the following.
+inline constexpr std::string_view one_upload_option = "--one-upload";
+double seconds_of_one_upload(std::size_t bytes);
 
 }  // namespace bench

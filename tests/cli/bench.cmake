@@ -22,7 +22,7 @@ foreach(row pageable/upload/8 pageable/upload/1048576 pageable/download/8 pageab
   endif()
   math(EXPR index "${index} + 1")
 endforeach()
-expect_json(rows=${index} rows.0.route=direct rows.0.baseline_method=memcpy rows.8.route=staged skipped=0
+expect_json(rows=${index} rows.0.route=direct rows.0.baseline_method=memcpy rows.8.route=staged skipped=1 skipped.0.work=link
             host_memory=2 host_memory.0.staging_bytes=0 host_memory.1.route=staged host_memory.1.staging_bytes=+
             host_memory.1.extra_bytes=+)
 
@@ -32,6 +32,10 @@ expect(out "upload +4 KiB +direct .*B/s .*B/s +[0-9.]+x +memcpy\n.*skipped 1 PiB
 expect(out "\nstaged: .*skipped 4 KiB: it is measured from 1 MiB")
 expect_no(out "pinned|fresh|ring")
 refused(1 "cannot measure 1 PiB on host" bench --sizes 1024T)
+
+# Pageable memory is held to the pinned rate where there is a link.
+run(0 bench --device sim --sizes 1MiB --only link --json)
+expect_json(rows=2 rows.0.work=link rows.0.route=staged rows.1.direction=download)
 
 # The cold row idles only where it is timed.
 run(0 bench --device sim --sizes 4KiB --only fresh_cold --json)

@@ -22,7 +22,7 @@ if(MEMFERRY_PYTHON)
   add_executable(file_relay peers/relay.cpp)
   target_link_libraries(file_relay PRIVATE memferry memferry_warnings)
   target_compile_options(file_relay PRIVATE -O0)
-  foreach(device sim pocl)
+  foreach(device sim pocl cuda13)
     memferry_add_test(file_peers ON ${device} COMMAND ${MEMFERRY_PYTHON_PROGRAM} -B
                       ${CMAKE_CURRENT_SOURCE_DIR}/peers/compare.py $<TARGET_FILE:file_relay>)
   endforeach()

@@ -101,7 +101,8 @@ BenchResult bench(const BenchOptions& options) {
   }
   if (!run.timed) run.drop(Work::ring, sizes.back(), "it is measured beside a real device only");
   if (run.result.device.kind != mf::DeviceKind::cpu) run.drop(Work::bare, sizes.back(), "the device is not a CPU");
-  for (const Work work : {Work::staged, Work::bare, Work::ring}) {
+  if (run.result.device.kind == mf::DeviceKind::cpu) run.drop(Work::link, sizes.back(), "a CPU has no link");
+  for (const Work work : {Work::link, Work::staged, Work::bare, Work::ring}) {
     if (sizes.back() < large_from) run.drop(work, sizes.back(), "it is measured from " + size_text(large_from));
   }
   // First, while the process holds nothing from earlier copies that could hide what one needs.

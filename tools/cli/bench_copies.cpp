@@ -117,8 +117,9 @@ void measure_pageable(BenchRun& run, std::size_t bytes) {
   const bool pageable = run.wants(Work::pageable);
   const bool staged = run.wants(Work::staged) && bytes >= large_from;
   const bool bare = run.wants(Work::bare) && bytes >= large_from;
-  if (!pageable && !staged && !bare) return;
-  run.announce(pageable ? Work::pageable : staged ? Work::staged : Work::bare, bytes);
+  const bool link = run.wants(Work::link) && bytes >= large_from;
+  if (!pageable && !staged && !bare && !link) return;
+  run.announce(pageable ? Work::pageable : staged ? Work::staged : bare ? Work::bare : Work::link, bytes);
 
   const HeapBytes heap(bytes);
   const Bytes host = heap.span();
@@ -126,11 +127,17 @@ void measure_pageable(BenchRun& run, std::size_t bytes) {
   const mf::Buffer<std::byte> buffer = run.device.allocate<std::byte>(bytes);
   const std::unique_ptr<PlainBuffer> plain_buffer = run.plain->allocate(bytes);
   const HugePages pages(bare ? bytes : 0);
+  const std::shared_ptr<std::byte> plain_pinned = link ? run.plain->allocate_pinned(bytes) : nullptr;
 
   Contest contest(run);
   const std::size_t ours = contest.enter(memferry_side(run.stream, host, host, buffer));
   const std::size_t plain = contest.enter(plain_side(*run.plain, host, *plain_buffer));
   if (pageable) contest.compare(Work::pageable, ours, plain);
+  if (link) {
+    const Bytes pinned(plain_pinned.get(), bytes);
+    run.fresh_data(pinned);
+    contest.compare(Work::link, ours, contest.enter(plain_side(*run.plain, pinned, *plain_buffer)));
+  }
   if (staged && can_stage(run.stream, host, buffer)) {
     const mf::CopyOptions forced{.route = mf::Route::staged};
     contest.compare(Work::staged, contest.enter(memferry_side(run.stream, host, host, buffer, forced)), plain);

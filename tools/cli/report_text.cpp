@@ -107,6 +107,7 @@ const char* meaning_of(Work work) {
   switch (work) {
     case Work::pageable: return "ordinary host memory and a used buffer, against the plain calls";
     case Work::pinned: return "pinned host memory and a used buffer, against the plain calls";
+    case Work::link: return "as pageable, against the plain calls on pinned memory, which run at the link's rate";
     case Work::staged: return "the staged route forced, against the plain calls";
     case Work::bare: return "as pageable, against the best bare threaded copy";
     case Work::ring: return "filling the staging ring of the host device, against the best bare threaded copy";

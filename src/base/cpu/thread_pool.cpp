@@ -44,7 +44,8 @@ class ThreadPool {
     const Size for_workers = (queue.waiting_ += batch.count_) - (queue.owner_helps_ ? 1 : 0);
     lock.unlock();
     if (for_workers == 0) return;
-    if (!std::exchange(queue.has_recruited_, true) || started_ < std::min<Size>(for_workers, seats())) {
+    const bool is_news = !std::exchange(queue.has_recruited_, true) || (callers_ <= 1) != is_placed_for_one_;
+    if (is_news || started_ < std::min<Size>(for_workers, seats())) {
       ignore_errors([&] { recruit(for_workers); });  // without a thread the owner does the work itself
     }
     if (seats() != 0) for_workers == 1 && started_ <= seats() ? offered_.notify_one() : offered_.notify_all();
@@ -124,7 +125,8 @@ class ThreadPool {
       }
     });
     started_ = workers_.size();
-    if (copies && callers_ <= 1) cpus = away_from_caller(cpus);
+    is_placed_for_one_ = callers_ <= 1;
+    if (copies && is_placed_for_one_) cpus = away_from(sched_getcpu(), cpus);
     if (workers_.size() == before && CPU_EQUAL(&cpus, &cpus_)) return;
     cpus_ = cpus;
     for (std::thread& worker : workers_) pthread_setaffinity_np(worker.native_handle(), sizeof cpus, &cpus);
@@ -148,6 +150,7 @@ class ThreadPool {
   std::atomic<Size> threads_{1};  // as of the last job to begin
   std::atomic<Size> callers_{0};
   std::atomic<Size> started_{0};
+  std::atomic<bool> is_placed_for_one_{true};  // caller, whose CPU the workers then keep off
   Wakeup offered_;
 
   alignas(cache_line) SpinLock lock_;  // guards the list of queues, and their batches

@@ -115,8 +115,8 @@ Size cgroup_cpu_quota(const std::string& membership, const std::string& root) {
   return quota;
 }
 
-cpu_set_t away_from_caller(cpu_set_t cpus) noexcept {
-  if (const int here = sched_getcpu(); here >= 0 && CPU_COUNT(&cpus) > 1) CPU_CLR(static_cast<Size>(here), &cpus);
+cpu_set_t away_from(int cpu, cpu_set_t cpus) noexcept {
+  if (cpu >= 0 && CPU_COUNT(&cpus) > 1) CPU_CLR(static_cast<Size>(cpu), &cpus);
   return cpus;
 }
 

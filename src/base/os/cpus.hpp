@@ -20,8 +20,8 @@ Size cpu_count(const cpu_set_t& cpus) noexcept;
 /// `membership` is a file like /proc/self/cgroup, and `root` a folder like /sys/fs/cgroup.
 Size cgroup_cpu_quota(const std::string& membership, const std::string& root);
 
-/// `cpus` without the calling thread's, if there is another. Linux tends to wake a thread on its
+/// `cpus` without the one that a caller is on, if there is another. Linux tends to wake a thread on its
 /// waker's CPU, where the two would take turns.
-cpu_set_t away_from_caller(cpu_set_t cpus) noexcept;
+cpu_set_t away_from(int cpu, cpu_set_t cpus) noexcept;
 
 }  // namespace mfy

@@ -16,7 +16,9 @@ Stream* staging_stream_of(const StagedSides& sides) {
 }
 
 Size largest_span_of(const StagedSides& sides) {
-  return std::min(sides[source].largest_span(), sides[destination].largest_span());
+  // A span then lasts about as long on any host. Fewer threads have less cache, and the ring in use should stay in it.
+  const Size for_threads = sides[source].stream() && sides[destination].stream() ? unlimited : usable_threads() * mib;
+  return std::min({sides[source].largest_span(), sides[destination].largest_span(), for_threads});
 }
 
 /// Moved in, where a list in braces would copy them.
@@ -44,10 +46,11 @@ class BatchSpans final : public SpanSource {
         sides_(std::move(sides)),
         with_table_(std::ranges::any_of(sides_, &StagedSide::has_workspace)),
         total_(packed_bytes(pieces, with_table_)),
+        largest_(largest_span_of(sides_)),
         cursor_(pieces) {}
 
   bool done() const override { return cursor_.done(); }
-  Size staging_wanted() const override { return std::min({span_bytes(total_, at_), total_, largest_span_of(sides_)}); }
+  Size staging_wanted() const override { return std::min({span_bytes(total_, at_), total_, largest_}); }
 
   Span next(std::span<std::byte> staging) override {
     PackedPieces part = cursor_.pack(staging.size(), with_table_);
@@ -60,6 +63,7 @@ class BatchSpans final : public SpanSource {
   const StagedSides sides_;
   const bool with_table_;
   const Size total_;
+  const Size largest_;
   PieceCursor cursor_;
   Size at_ = 0;
 };

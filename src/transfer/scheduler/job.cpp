@@ -5,9 +5,11 @@
 namespace mfy {
 namespace {
 
-// The ring's depth bounds the spans that are staged, unless they are small. Those that are not staged are far larger.
+// A job has this many spans open, or more while they are small. Those that begin on the host are made as the threads
+// need them, and bounded by the ring.
+constexpr Size usual_depth = StagingRing::depth_in_slots;
 constexpr Size most_staged_spans = 16;
-constexpr Size most_other_spans = 4;
+constexpr Size least_in_flight = 4 * mib;
 
 }  // namespace
 
@@ -39,14 +41,14 @@ bool Job::is_in_storage() const {
       spans_, [](const OpenSpan& open) { return open.batch && open.span.steps[open.step].workers == Workers::io; });
 }
 
-/// Tasks are made only as they are needed, so that the staging memory in use stays in the cache. Commands come as early
-/// as they can.
+/// Tasks are made only as they are needed, so that the staging memory in use stays in the cache. Commands come early.
 bool Job::wants_span() const {
   if (failure_ || is_exhausted() || lacks_staging_) return false;
   if (spans_.empty()) return true;
-  if (spans_.size() >= (sources_[next_source_]->staging_stream ? most_staged_spans : most_other_spans)) return false;
+  if (spans_.size() >= (sources_[next_source_]->staging_stream ? most_staged_spans : usual_depth)) return false;
   const Step& first = spans_.back().span.steps.front();
-  return first.stream || !(first.workers == Workers::cpu ? cpu_tasks_ : io_tasks_).has_enough_tasks();
+  if (first.stream) return spans_.size() < usual_depth || staging_held_ < least_in_flight;
+  return !(first.workers == Workers::cpu ? cpu_tasks_ : io_tasks_).has_enough_tasks();
 }
 
 bool Job::take_staging(OpenSpan& open, SpanSource& spans, bool may_use_pages) {
@@ -195,18 +197,16 @@ void run_job(std::unique_ptr<SpanSource> spans, const std::function<void(Size)>&
     const Size more = job.bytes_done() - std::exchange(reported, job.bytes_done());
     if (const auto failure = failure_of([&] { on_progress(more); })) job.stop(*failure);
   };
+  // It stays one while it waits for the device, which is short and which drivers spin for.
+  std::optional<CopyingCaller> caller;
   while (!job.finished()) {
-    Size seen = 0;
-    {
-      const CopyingCaller caller;
-      for (bool moved = true; moved;) {
-        seen = batch_finished().epoch();
-        moved = job.advance();
-        report();
-        moved = job.open_span(true) || moved || job.run_task();
-      }
-    }
-    if (!job.finished()) job.wait(seen);
+    if (!caller) caller.emplace();
+    const Size seen = batch_finished().epoch();
+    const bool moved = job.advance();
+    report();
+    if (job.open_span(true) || moved || job.run_task()) continue;
+    if (job.is_in_storage()) caller.reset();
+    job.wait(seen);
   }
   if (const std::optional<Failure>& failure = job.failure()) throw Failure(*failure);
 }

@@ -1,7 +1,5 @@
 #include "transfer/scheduler/progress_thread.hpp"
 
-#include <pthread.h>
-
 #include "backend/call_scope.hpp"
 #include "base/os/cpus.hpp"
 #include "transfer/scheduler/background_job.hpp"
@@ -59,12 +57,10 @@ class ProgressThread {
  public:
   void add(std::shared_ptr<BackgroundJob> job) {
     Jobs arrival{std::move(job)};
-    const cpu_set_t cpus = away_from_caller(process_cpus());
     {
       const std::lock_guard lock(mutex_);
       if (!thread_.joinable()) thread_ = start_thread("memferry-progr", [this] { serve(); });
-      if (!CPU_EQUAL(&cpus, &cpus_)) pthread_setaffinity_np(thread_.native_handle(), sizeof cpus, &cpus);
-      cpus_ = cpus;
+      starters_cpu_ = sched_getcpu();
       arrivals_.splice(arrivals_.end(), arrival);
     }
     announce();
@@ -86,12 +82,20 @@ class ProgressThread {
       const Size seen = news_.epoch();
       take_news();
       if (is_idle()) {
+        keep_off(-1);  // the next starter may be on any CPU, and this must not have to wake there
         news_.sleep(seen);
         continue;
       }
       const CallScope scope;
       while (!is_idle()) work_or_wait();
     }
+  }
+
+  /// The thread places itself, since that would take a starter as long as all else that it does.
+  void keep_off(int cpu) {
+    if (std::exchange(avoided_cpu_, cpu) == cpu) return;
+    const cpu_set_t cpus = away_from(cpu, process_cpus());
+    sched_setaffinity(0, sizeof cpus, &cpus);
   }
 
   bool is_idle() const { return lines_.empty() && running_.empty() && ready_[0].empty() && ready_[1].empty(); }
@@ -219,10 +223,13 @@ class ProgressThread {
     // First, so that a job that is cancelled on its way here is either seen now, or announced again.
     const bool has_cancellations = has_cancellations_.exchange(false);
     Jobs arrived;
+    int starters_cpu = -1;
     {
       const std::lock_guard lock(mutex_);
       arrived.swap(arrivals_);
+      starters_cpu = starters_cpu_;
     }
+    if (!arrived.empty()) keep_off(starters_cpu);
     while (!arrived.empty()) line_up(arrived);
     if (!has_cancellations) return true;
     for (GateLine& line : lines_) finish_cancelled(line.jobs);
@@ -257,11 +264,12 @@ class ProgressThread {
   std::atomic<bool> has_cancellations_{false};
   std::mutex mutex_;  // guards the three below
   std::thread thread_;
-  cpu_set_t cpus_{};
+  int starters_cpu_ = -1;
   Jobs arrivals_;
 
   // The thread's own.
   Size news_taken_ = 0;
+  int avoided_cpu_ = -1;
   std::list<GateLine> lines_;
   TaskQueue pushes_{Workers::io, false};
   std::array<Jobs, 2> ready_;  // copies and files, whose gates are open

@@ -103,8 +103,11 @@ def fault_in(path, stem):
     lines = [" ".join([name.encode().hex(), dtype, *map(str, shape)]) for name, dtype, shape, _ in tensors]
     if stem.with_suffix(".txt").read_text().splitlines() != lines:
         return "the names, types or shapes differ"
-    if stem.with_suffix(".bin").read_bytes() != b"".join(data for *_, data in tensors):
+    elements = b"".join(data for *_, data in tensors)
+    if stem.with_suffix(".bin").read_bytes() != elements:
         return "the bytes differ"
+    if "fortran" not in metadata and stem.with_suffix(".background").read_bytes() != elements:
+        return "the bytes that were read in the background differ"
     if reference(stem.with_suffix(".saved")) != (metadata, tensors):
         return "the saved file reads differently"
     return None

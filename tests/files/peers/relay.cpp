@@ -2,6 +2,7 @@
 //
 // For file number N it writes into the folder N.txt, with a line "HEX-NAME DTYPE COUNT..." for each tensor, N.bin, with
 // their elements in row-major order, and N.saved, the tensors saved again in their format. Or N.error, with a message.
+// For safetensors it also writes N.background: the same elements, as start_read_file has brought them to the device.
 #include <fstream>
 #include <iomanip>
 #include <iostream>
@@ -11,8 +12,27 @@ namespace mf = memferry;
 
 namespace {
 
+void read_in_background(const mf::Stream& stream, const mf::TensorFile& file, const std::string& to) {
+  std::map<std::string, mf::Buffer<std::byte>> buffers;
+  std::vector<mf::Request> requests;
+  for (const mf::Entry& entry : file.entries()) {
+    const auto& buffer = buffers[entry.name] = stream.allocate<std::byte>(entry.size_bytes);
+    requests.push_back(mf::start_read_file(stream, entry.path, {{entry.offset, buffer}}));
+  }
+  mf::wait_all(requests);
+  std::ofstream elements(to, std::ios::binary);
+  for (const auto& [name, buffer] : buffers) {
+    std::string bytes(buffer.size(), '\0');
+    const std::span all = std::as_writable_bytes(std::span(bytes));
+    stream.start_copy(buffer, all).wait();
+    elements << bytes;
+  }
+}
+
 void relay(const mf::Stream& stream, const char* path, const std::string& stem) {
   const mf::TensorFile file(path);
+  if (file.format() == mf::Format::safetensors) read_in_background(stream, file, stem + ".background");
+  stream.device().trim();  // pooled memory that had held the tensors would hide a load that did nothing
   const mf::Tensors tensors = file.load_all(stream);
   std::ofstream lines(stem + ".txt");
   std::ofstream elements(stem + ".bin", std::ios::binary);
