@@ -24,6 +24,8 @@ target_link_libraries(memferry_internals PUBLIC Threads::Threads ${CMAKE_DL_LIBS
 # nlohmann-json is only headers, and only formats/json.cpp sees them.
 memferry_require(nlohmann_json 3.9 nlohmann-json3-dev json-devel)
 target_link_libraries(memferry_internals PRIVATE nlohmann_json::nlohmann_json)
+# In a larger file GCC stops inlining its lexer.
+set_source_files_properties(formats/json.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 if(TARGET memferry_opencl_headers)
   memferry_sources(memferry_internals backend/opencl)

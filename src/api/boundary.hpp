@@ -138,7 +138,7 @@ inline std::chrono::nanoseconds timeout_from_c(uint64_t nanoseconds) {
 }
 
 /// The size of a struct in the first release that had it. A caller who leaves struct_size at zero may have no more.
-/// Every struct that grows needs an entry, which tests/abi/old_programs.sh checks.
+/// Every struct that grows needs an entry, which tests/abi/old/structs.c checks.
 template <class Struct>
 inline constexpr Size first_size_of = sizeof(Struct);
 template <>

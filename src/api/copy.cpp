@@ -17,9 +17,9 @@ template <class From, class To>
 mfy_status copy_now(mfy_stream* stream, From from, To to, const mfy_copy_options* options, mfy_transfer* transfer) {
   return api_call([&] {
     Stream& on = from_c(stream);
-    CheckedCopy<Whole> copy{{endpoint_of(on, from), endpoint_of(on, to)}, {}};
-    const CopyOptions how = from_c(options);
-    report(check_copy(on, copy) ? carry_out(on, copy, how) : counted(on, nothing_moved), transfer);
+    const auto given = from_c(from);
+    const auto taken = from_c(to);
+    report(copy(on, given, taken, from_c(options)), transfer);
   });
 }
 

@@ -12,8 +12,13 @@ struct HostMemory {
   Size size;
 };
 
-inline Endpoint endpoint_of(Stream&, HostMemory memory) { return Endpoint::of(host_range(memory.data, memory.size)); }
-inline Endpoint endpoint_of(Stream& stream, mfy_buffer buffer) { return Endpoint::of(stream.device(), from_c(buffer)); }
+inline Range from_c(HostMemory memory) { return host_range(memory.data, memory.size); }
+
+/// `side` is HostMemory or an mfy_buffer.
+template <class Side>
+Endpoint endpoint_of(Stream& stream, Side side) {
+  return Endpoint::of(stream.device(), from_c(side));
+}
 
 inline CopyOptions from_c(const mfy_copy_options* options) {
   if (!options) return {};

@@ -12,7 +12,7 @@ mfy_status copy_later(mfy_stream* stream, From from, To to, const mfy_copy_optio
   return api_call([&] {
     mfy_request*& result = required(request, "the request to fill in");
     Stream& on = from_c(stream);
-    CheckedCopy<Whole> copy{{endpoint_of(on, from), endpoint_of(on, to)}, {}};
+    CheckedCopy<Whole> copy(endpoint_of(on, from), endpoint_of(on, to));
     const Route forced = from_c(options).forced;
     result = to_c(start_copy(on, check_copy(on, copy) ? &copy : nullptr, forced));
   });

@@ -90,8 +90,8 @@ void Pipeline::copy_piece(Size index, bool outbound) {
   if (!is_staged() || failure) return;
   failure = failure_of([&] {
     Stream& stream = team_.staging_stream(outbound);
-    const Endpoint own = Endpoint::of(stream.device(), piece(index));
-    const Endpoint slot = Endpoint::of(stream.device(), slot_for(index));
+    const Slice own = piece(index);
+    const Slice slot = slot_for(index);
     copy(stream, outbound ? own : slot, outbound ? slot : own);
     slots_[index % depth].copied = event_after(stream);
   });

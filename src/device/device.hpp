@@ -5,6 +5,7 @@
 //   a pin registry's driver mutex > its index
 //   the table of open devices > arenas
 //   the deferred list, a scratch table, an external table and staging are never held with any of these
+//   nor are the thread pool, the progress thread's arrivals, the scheduler's queues and the table of open Requests
 // No owner is called, and nothing is waited for, under any of them.
 #pragma once
 

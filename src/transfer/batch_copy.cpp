@@ -33,7 +33,7 @@ Transfer move_list(Stream& stream, const Endpoints& ends, Pieces& pieces, CopyOp
   merge_neighbours(pieces);
   if (pieces.empty()) return counted(stream, nothing_moved);
   for (const Role role : {source, destination}) check_access(stream.device(), ends[role], role == destination, true);
-  CheckedCopy<Pieces> copy{ends, std::move(pieces), timing_of(ends)};
+  CheckedCopy<Pieces> copy(ends[source], ends[destination], std::move(pieces));
   if (is_sync && overlap.in_home) make_import_sync(copy, *overlap.in_home);
   return carry_out(stream, copy, options);
 }

@@ -13,20 +13,24 @@ inline Transfer counted(Stream& stream, const Transfer& moved) {
   return {moved.route, moved.reason, moved.bytes};
 }
 
-/// It is not empty.
-template <class Shape>
-struct CheckedCopy {
-  Endpoints ends;
-  Shape shape;
-  Timing timing = Timing::queued;
-  /// For a publish or a fetch, the side that is the home. Both endpoints are then the import.
-  std::optional<Role> home{};
-};
-
 /// What the caller of a copy between these is promised.
 inline Timing timing_of(const Endpoints& ends) {
   return ends[destination].is_range ? Timing::finished : ends[source].is_range ? Timing::source_read : Timing::queued;
 }
+
+/// It is not empty.
+template <class Shape>
+struct CheckedCopy {
+  // Not an aggregate, which GCC would first clear as a whole, at a third of a small copy's cost.
+  CheckedCopy(const Endpoint& from, const Endpoint& to, Shape its_shape = {})
+      : ends{from, to}, shape(std::move(its_shape)), timing(timing_of(ends)) {}
+
+  Endpoints ends;
+  Shape shape;
+  Timing timing;
+  /// For a publish or a fetch, the side that is the home. Both endpoints are then the import.
+  std::optional<Role> home;
+};
 
 /// Fails if the CPU may not read a host range that the user has named, or write it, as far as is known. `look_up`: also
 /// asks the driver whether it is device memory.
@@ -42,19 +46,22 @@ struct Overlap {
   std::optional<Role> in_home;        // the side that is host memory in the other's home, which counts as such bytes
 };
 
+/// The case where the side in `role` is host memory in the home of the other.
+inline std::optional<std::int64_t> shift_in_home(const Endpoints& ends, Role role) {
+  const Endpoint& host = ends[role];
+  const Slice& import = ends[other_than(role)].slice;
+  if (!import.allocation || !import.allocation->home || import.allocation == host.slice.allocation ||
+      (!host.is_range && !host.slice.is_host_memory())) {
+    return {};
+  }
+  const Location home{import.size, address_of(import.home())};
+  return role == source ? shift_between(host.location(), home) : shift_between(home, host.location());
+}
+
 inline Overlap overlap_of(const Endpoints& ends) {
   if (ends[source].size() == 0 || ends[destination].size() == 0) return {};
-  for (const Role role : {source, destination}) {
-    const Endpoint& host = ends[role];
-    const Slice& import = ends[other_than(role)].slice;
-    if (!import.allocation || !import.allocation->home || import.allocation == host.slice.allocation ||
-        (!host.is_range && !host.slice.is_host_memory())) {
-      continue;
-    }
-    std::array<Location, 2> places{host.location(), host.location()};
-    places[other_than(role)] = {import.size, address_of(import.home())};
-    if (const auto shift = shift_between(places[source], places[destination])) return {shift, role};
-  }
+  if (const auto shift = shift_in_home(ends, source)) return {shift, source};
+  if (const auto shift = shift_in_home(ends, destination)) return {shift, destination};
   return {shift_between(ends[source].location(), ends[destination].location()), {}};
 }
 
@@ -116,17 +123,22 @@ class CopyOperation {
   std::array<MemoryAccess, 2> touches_;
 };
 
-/// Executes it under the eyes of the observers, and counts it in the stream's statistics.
+/// What only some copies need: a publish or a fetch, and the eyes of the observers.
 template <class Shape>
-Transfer carry_out(Stream& stream, const CheckedCopy<Shape>& copy, CopyOptions options) {
+[[gnu::noinline]] Transfer execute_unusual(Stream& stream, const CheckedCopy<Shape>& copy, CopyOptions options) {
   const auto work = [&] {
     return copy.home ? sync_import(stream, copy.ends[source].slice, copy.shape, *copy.home, copy.timing, options)
                      : execute_copy(stream, copy.ends, copy.shape, copy.timing, options);
   };
-  if (!is_observed()) [[likely]] {
-    return counted(stream, work());
-  }
-  return counted(stream, observe(stream, CopyOperation(copy).operation, std::ref(work)));
+  return is_observed() ? observe(stream, CopyOperation(copy).operation, std::ref(work)) : work();
+}
+
+/// Executes it, and counts it in the stream's statistics.
+template <class Shape>
+Transfer carry_out(Stream& stream, const CheckedCopy<Shape>& copy, CopyOptions options) {
+  if (copy.home || is_observed()) [[unlikely]]
+    return counted(stream, execute_unusual(stream, copy, options));
+  return counted(stream, execute_copy(stream, copy.ends, copy.shape, copy.timing, options));
 }
 
 }  // namespace mfy

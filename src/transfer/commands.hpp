@@ -15,6 +15,11 @@ void submit_copy(Stream& stream, const Endpoints& ends, const Pieces& pieces);
 /// and a kernel does the rest. `strides` is in the host's order, and fits the workspace.
 void submit_through_workspace(Stream& stream, const Endpoints& ends, const Strides& strides, const Endpoint& workspace);
 
+template <class MakeWork>
+[[gnu::noinline]] void queue_on_cpu(Stream& stream, Accesses accesses, const MakeWork& make_work) {
+  stream.submit_host_work(accesses, make_work());
+}
+
 /// Does CPU work of `bytes` in stream order: at once, on the stream's queue, or after waiting for the stream.
 /// `make_work()` gives the same work in a form that owns what it needs, and is called only to queue it.
 template <class Work, class MakeWork>
@@ -22,7 +27,7 @@ void run_on_cpu(Stream& stream, Accesses accesses, Size bytes, Timing timing, Wo
   const Description& device = stream.device().description();
   if (timing == Timing::queued && device.runs_host_work &&
       !(runs_inline(device, bytes) && stream.try_host_access(accesses))) {
-    return stream.submit_host_work(accesses, make_work());
+    return queue_on_cpu(stream, accesses, make_work);
   }
   stream.wait_for_host_access(accesses);
   work();

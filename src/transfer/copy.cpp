@@ -3,7 +3,7 @@
 namespace mfy {
 namespace {
 
-[[noreturn]] void refuse_overlap(const Endpoints& ends, std::optional<Role> in_home) {
+[[noreturn, gnu::noinline]] void refuse_overlap(const Endpoints& ends, std::optional<Role> in_home) {
   const Size bytes = ends[source].size();
   if (!in_home) {
     fail(Code::overlap, "the source and the destination, of ", Bytes{bytes},
@@ -16,7 +16,10 @@ namespace {
 
 Transfer sync_whole_import(Stream& stream, Slice import, Role home, Timing timing) {
   const Endpoint end = Endpoint::of(stream.device(), import);
-  return carry_out(stream, CheckedCopy<Whole>{{end, end}, {}, timing, home}, {});
+  CheckedCopy<Whole> copy(end, end);
+  copy.timing = timing;
+  copy.home = home;
+  return carry_out(stream, copy, {});
 }
 
 Transfer queue_import_sync(Stream& stream, Slice import, Role home) {
@@ -45,7 +48,6 @@ bool check_copy(Stream& stream, CheckedCopy<Whole>& copy) {
   // Where the CPU does not reach the other side, the route looks a host range up itself.
   check_access(stream.device(), from, false, to.host != nullptr);
   check_access(stream.device(), to, true, from.host != nullptr);
-  copy.timing = timing_of(copy.ends);
   if (const Overlap overlap = overlap_of(copy.ends); overlap.shift) [[unlikely]] {
     if (!overlap.in_home || !is_own_home(overlap, copy.shape)) refuse_overlap(copy.ends, overlap.in_home);
     make_import_sync(copy, *overlap.in_home);
@@ -53,10 +55,16 @@ bool check_copy(Stream& stream, CheckedCopy<Whole>& copy) {
   return true;
 }
 
-Transfer copy(Stream& stream, const Endpoint& from, const Endpoint& to, CopyOptions options) {
-  CheckedCopy<Whole> checked{{from, to}, {}};
+// A small copy is mostly this path. Inlined as a whole, each kind of copy loses the tests that cannot concern it.
+template <class From, class To>
+[[gnu::flatten]] Transfer copy(Stream& stream, const From& from, const To& to, CopyOptions options) {
+  CheckedCopy<Whole> checked(Endpoint::of(stream.device(), from), Endpoint::of(stream.device(), to));
   return check_copy(stream, checked) ? carry_out(stream, checked, options) : counted(stream, nothing_moved);
 }
+
+template Transfer copy(Stream&, const Range&, const Slice&, CopyOptions);
+template Transfer copy(Stream&, const Slice&, const Range&, CopyOptions);
+template Transfer copy(Stream&, const Slice&, const Slice&, CopyOptions);
 
 Transfer publish(Stream& stream, Slice import) { return queue_import_sync(stream, import, source); }
 

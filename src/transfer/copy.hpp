@@ -8,7 +8,9 @@ namespace mfy {
 /// Every check of a copy whose endpoints are set; at most one is a host range. Returns whether it has any bytes.
 bool check_copy(Stream& stream, CheckedCopy<Whole>& copy);
 
-Transfer copy(Stream& stream, const Endpoint& from, const Endpoint& to, CopyOptions options = {});
+/// Each side is a Slice, or one of them a Range of the host.
+template <class From, class To>
+Transfer copy(Stream& stream, const From& from, const To& to, CopyOptions options = {});
 
 Transfer publish(Stream& stream, Slice import);
 Transfer fetch(Stream& stream, Slice import);

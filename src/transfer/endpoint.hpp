@@ -20,6 +20,7 @@ struct Endpoint {
   static Endpoint of(Range range) {
     return {{nullptr, 0, range.size()}, {}, range.data(), range.data(), false, false, true};
   }
+  static Endpoint of(Device&, Range range) { return of(range); }
   /// Host memory of the library's own, which no upload can be reading.
   static Endpoint of_staging(std::byte* data, Size bytes) { return {{nullptr, 0, bytes}, {}, data}; }
   /// Another device's memory counts as host memory if the CPU reaches it.

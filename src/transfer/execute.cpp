@@ -27,8 +27,8 @@ void wait_for_host_side(Stream& stream, const Endpoints& ends, Role host, Timing
 }
 
 template <class Shape>
-Transfer across_devices(Stream& stream, const Endpoints& ends, const Shape& shape, const CopyFacts& facts,
-                        RouteChoice choice) {
+[[gnu::noinline]] Transfer across_devices(Stream& stream, const Endpoints& ends, const Shape& shape,
+                                          const CopyFacts& facts, RouteChoice choice) {
   const Role far = unreachable_role(facts);
   Transfer moved{choice.route, choice.reason, facts.bytes};
   stream.wait_for_host_access(accesses_of(ends));
@@ -50,7 +50,8 @@ Transfer across_devices(Stream& stream, const Endpoints& ends, const Shape& shap
 
 /// A contiguous copy whose host side is ours only during the call. Each part that is pinned, or is not, takes its own
 /// route.
-Transfer execute_in_call(Stream& stream, const Endpoints& ends, CopyFacts facts, CopyOptions options) {
+[[gnu::noinline]] Transfer execute_in_call(Stream& stream, const Endpoints& ends, CopyFacts facts,
+                                           CopyOptions options) {
   Device& device = stream.device();
   const Role host = staged_role(facts);
   wait_for_host_side(stream, ends, host, facts.timing, options);
@@ -85,7 +86,7 @@ Transfer execute_in_call(Stream& stream, const Endpoints& ends, CopyFacts facts,
 }
 
 /// The driver refuses a command that crosses the edge of a registration.
-void submit_around_seams(Stream& stream, const Endpoints& ends) {
+[[gnu::noinline]] void submit_around_seams(Stream& stream, const Endpoints& ends) {
   const Role host = host_role(ends);
   if (!ends[host].pinned || !ends[host].has_seams) return submit_copy(stream, ends);
   for_each_segment(stream.device(), ends, host,

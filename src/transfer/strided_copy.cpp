@@ -51,7 +51,7 @@ std::optional<CheckedCopy<Strides>> check_strided_copy(Stream& stream, const End
   from.check_within(ends[source].size());
   to.check_within(ends[destination].size());
 
-  CheckedCopy<Strides> copy{ends, strides_between(from, to), timing_of(ends)};
+  CheckedCopy<Strides> copy(ends[source], ends[destination], strides_between(from, to));
   if (const auto axis = copy.shape.axes.empty() ? std::nullopt : self_overlap(paired(to, to))) {
     fail(Code::overlap, "the destination overlaps itself along axis ", *axis, ", whose stride is ",
          to.axes[*axis].stride);

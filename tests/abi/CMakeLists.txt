@@ -20,6 +20,7 @@ target_include_directories(abi_tests SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 memferry_add_test(entry_points ON sim COMMAND abi_tests)
 
 if(NOT MEMFERRY_SANITIZE)
+  add_subdirectory(old)
   add_test(NAME abi_record COMMAND ${PROJECT_SOURCE_DIR}/scripts/abi_record.py check $<TARGET_FILE:memferry>)
   add_test(NAME abi_record_notices COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/notices.sh $<TARGET_FILE:memferry>)
 endif()

@@ -21,6 +21,24 @@ TEST_F(FileRequests, ReadAndWriteByEveryWay) {
   EXPECT_EQ(listing(), (std::vector<std::string>{"back", "data"}));
 }
 
+TEST_F(FileRequests, TheManualsSample) {
+  const Bytes x = random_bytes(mib);
+  Bytes y(mib);
+  put("mesh.bin", "", x);
+  const auto d = device.allocate<Byte>(mib);
+  const auto points = device.allocate<Byte>(100);
+  const auto scratch = device.allocate<Byte>(100);
+  const mf::Stream other = device.stream();
+
+  const mf::Request upload = stream.start_copy(x, d);  // a host range, a Buffer or a Tensor
+  const mf::Request read = mf::start_read_file(stream, "mesh.bin", {{64, points}});
+  stream.fill(scratch, 0);  // later work waits for neither
+  other.wait(upload);       // this stream's later work does
+  other.copy(d, y);
+  mf::wait_all({upload, read});
+  EXPECT_TRUE(same_bytes(y, x) && same_bytes(download(stream, points), std::span(x).subspan(64, 100)));
+}
+
 TEST_F(FileRequests, AreCheckedInTheCall) {
   put("data", "12345678");
   const auto buffer = device.allocate<Byte>(8);

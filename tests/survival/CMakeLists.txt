@@ -21,16 +21,17 @@ endfunction()
 
 memferry_survival_test(model Model.* sim cuda13 cuda12 pocl)
 memferry_survival_test(threads Threads.* sim cuda13 pocl)
-# A sanitizer keeps freed memory resident. The thread sanitizer has nothing to see in a sweep.
+# A sanitizer keeps freed memory resident.
 if(NOT MEMFERRY_SANITIZE)
   memferry_survival_test(soak Soak.* sim cuda13 host pocl)
 endif()
+memferry_survival_test(host_faults HostFaults.* sim)
+memferry_survival_test(driver_faults SimFaults.* sim)
+memferry_survival_test(driver_faults CudaFaults.* cuda13)
+# These add other drivers, and no other threads.
 if(NOT MEMFERRY_SANITIZE MATCHES thread)
   memferry_survival_test(failed_copies FailedCopies.* sim cuda13 cuda12 pocl)
-  memferry_survival_test(host_faults HostFaults.* sim)
   memferry_survival_test(host_faults HostFaultsOnCuda.* cuda13)
   memferry_survival_test(host_faults HostFaultsOnOpencl.* pocl)
-  memferry_survival_test(driver_faults SimFaults.* sim)
-  memferry_survival_test(driver_faults CudaFaults.* cuda13)
   memferry_survival_test(driver_faults OpenclFaults.* pocl)
 endif()

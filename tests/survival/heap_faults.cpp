@@ -1,20 +1,23 @@
 #include "survival/heap_faults.hpp"
 
 #include <dlfcn.h>
+#include <sys/prctl.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <cstdlib>
 #include <cstring>
 #include <new>
-#include <utility>
+#include <string_view>
 
 namespace {
 
-constinit thread_local std::size_t countdown = 0;  // the allocation that brings it to zero fails
-constinit thread_local Callers counted = Callers::all;
-constinit thread_local Shortage kind_of_shortage = Shortage::passes;
-constinit thread_local bool has_failed = false;
+constinit std::atomic<std::size_t> countdown{0};  // the allocation that brings it to zero fails
+constinit std::atomic<Callers> counted{Callers::all};
+constinit std::atomic<Shortage> kind_of_shortage{Shortage::passes};
+constinit std::atomic<bool> has_failed{false};
+constinit thread_local bool has_set_faults = false;
 constinit std::atomic<std::ptrdiff_t> live{0};
 
 bool is_in_library(const void* code) {
@@ -22,13 +25,27 @@ bool is_in_library(const void* code) {
   return dladdr(code, &found) != 0 && std::strstr(found.dli_fname, "libmemferry.so");
 }
 
+bool is_schedulers_thread() {
+  std::array<char, 16> name{};
+  prctl(PR_GET_NAME, name.data());
+  const std::string_view own = name.data();
+  return own == "memferry-progr" || own == "memferry-io" || own == "memferry-copy";
+}
+
+bool is_to_fail(const void* caller) {
+  if (countdown == 0 || !(has_set_faults || is_schedulers_thread())) return false;
+  if (counted == Callers::library && !is_in_library(caller)) return false;
+  std::size_t left = countdown;
+  while (left != 0 && !(left == 1 && kind_of_shortage == Shortage::lasts) &&
+         !countdown.compare_exchange_weak(left, left - 1)) {
+  }
+  if (left == 1) has_failed = true;
+  return left == 1;
+}
+
 void* allocate(std::size_t size, std::size_t alignment, const void* caller) {
   void* memory = nullptr;
-  const bool counts = countdown != 0 && (counted == Callers::all || is_in_library(caller));
-  const bool fails = counts && countdown == 1;
-  if (counts && !(fails && kind_of_shortage == Shortage::lasts)) --countdown;
-  has_failed = has_failed || fails;
-  if (fails || posix_memalign(&memory, std::max(alignment, sizeof memory), size) != 0) {
+  if (is_to_fail(caller) || posix_memalign(&memory, std::max(alignment, sizeof memory), size) != 0) {
     throw std::bad_alloc();
   }
   live.fetch_add(1, std::memory_order_relaxed);
@@ -43,14 +60,15 @@ void release(void* memory) {
 }  // namespace
 
 void fail_heap_allocation(std::size_t skip, Callers callers, Shortage shortage) {
-  countdown = skip + 1;
+  has_set_faults = true;
   counted = callers;
   kind_of_shortage = shortage;
+  countdown = skip + 1;
 }
 
 bool stop_heap_faults() {
   countdown = 0;
-  return std::exchange(has_failed, false);
+  return has_failed.exchange(false);
 }
 
 std::ptrdiff_t live_heap_allocations() { return live; }

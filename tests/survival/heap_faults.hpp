@@ -8,7 +8,7 @@ enum class Callers { all, library };
 
 enum class Shortage { passes, lasts };
 
-/// Lets `skip` allocations of the calling thread through, then fails one, or all from there on.
+/// Lets `skip` allocations of the calling thread and the scheduler's through, then fails one, or all from there on.
 void fail_heap_allocation(std::size_t skip, Callers callers, Shortage shortage = Shortage::passes);
 /// Ends that. Returns whether the allocation was reached.
 bool stop_heap_faults();

@@ -136,7 +136,7 @@ class ForkedError(Error, RuntimeError):
     code = "forked"
 
 
-class CancelledError(Error):
+class CancelledError(Error, RuntimeError):
     """A Request was cancelled before it could finish."""
 
     code = "cancelled"

@@ -34,7 +34,7 @@ bool driver_queues(const Description& device, const CopyFacts& copy) {
   return !has_host_end(copy) || (copy.timing == Timing::queued && (has(copy, Side::pinned) || device.queues_pageable));
 }
 
-Decision across_devices(const Description& device, const CopyFacts& copy) {
+[[gnu::noinline]] Decision across_devices(const Description& device, const CopyFacts& copy) {
   constexpr const char* why = "the two devices do not reach each other's memory";
   if (!has(copy, Side::device)) return {Method::other_device, why};
   if (copy.forced != Route::none && copy.forced != (copy.scatter ? Route::packed : Route::staged)) {
@@ -66,7 +66,7 @@ const char* obstacle_to_forced(const Description& device, const CopyFacts& copy)
   return copy.scatter ? "it is not contiguous" : has_host_end(copy) ? nullptr : "neither end is host memory";
 }
 
-Decision forced(const Description& device, const CopyFacts& copy) {
+[[gnu::noinline]] Decision forced(const Description& device, const CopyFacts& copy) {
   if (const char* why_not = obstacle_to_forced(device, copy)) refuse_route(device, copy.forced, "copy", why_not);
   if (copy.forced == Route::packed)
     return copy.scatter->can_pack ? Decision{packing(copy).method, by_force} : packing(copy);
@@ -98,7 +98,7 @@ Decision route_of_one_run(const Description& device, const CopyFacts& copy) {
   return {Method::driver, "the copy is too small to gain from staging"};
 }
 
-Decision scattered(const Description& device, const CopyFacts& copy) {
+[[gnu::noinline]] Decision scattered(const Description& device, const CopyFacts& copy) {
   const bool is_queued = copy.timing == Timing::queued;
   if (!has(copy, Side::device) && (!is_queued || device.runs_host_work || is_host_to_host(copy))) {
     return {Method::direct, cpu_reaches};

@@ -11,6 +11,8 @@ namespace mfy {
 
 // A span costs a few driver calls, about as long as copying a tenth of this.
 inline constexpr Size smallest_span = 256 * kib;
+/// One that also takes a launch of a kernel costs several times as much.
+inline constexpr Size smallest_kernel_span = mib;
 /// No span that needs a workspace on the device is larger.
 inline constexpr Size largest_workspace = 4 * mib;
 /// A piece in a kernel's table has at most this many bytes, so that no work item is left with much more than the

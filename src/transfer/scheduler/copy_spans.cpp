@@ -8,7 +8,7 @@
 namespace mfy {
 namespace {
 
-Size workspace_bytes(Size total) { return std::min(span_bytes(total, total), total); }
+Size workspace_bytes(Size total) { return std::min(std::max(span_bytes(total, total), smallest_kernel_span), total); }
 
 /// The last command on a span's staging memory is the destination's, if that is a device.
 Stream* staging_stream_of(const StagedSides& sides) {
@@ -50,7 +50,9 @@ class BatchSpans final : public SpanSource {
         cursor_(pieces) {}
 
   bool done() const override { return cursor_.done(); }
-  Size staging_wanted() const override { return std::min({span_bytes(total_, at_), total_, largest_}); }
+  Size staging_wanted() const override {
+    return std::min({std::max(span_bytes(total_, at_), with_table_ ? smallest_kernel_span : 0), total_, largest_});
+  }
 
   Span next(std::span<std::byte> staging) override {
     PackedPieces part = cursor_.pack(staging.size(), with_table_);

@@ -60,7 +60,10 @@ def test_they_can_be_awaited_or_waited_for_together(device, stream):
     backs = [np.empty_like(array) for array in arrays]
 
     async def upload():
-        return await asyncio.gather(*map(stream.start_copy, arrays, tensors))
+        requests = [stream.start_copy(array, tensor) for array, tensor in zip(arrays, tensors, strict=True)]
+        moved = await requests[0]
+        mf.wait_all(requests)
+        return [moved, *await asyncio.gather(*requests[1:])]
 
     assert [moved.bytes for moved in asyncio.run(upload())] == [800_000] * 3
     assert len(mf.wait_all(map(stream.start_copy, tensors, backs))) == 3

@@ -39,7 +39,7 @@ def test_everything_public_has_a_docstring():
 
 def test_the_documentation_lists_every_public_member():
     rows = (ROOT / "docs" / "python.md").read_text().splitlines()
-    for kind in (mf.Device, mf.Stream, mf.Tensor, mf.Event, mf.TensorFile, mf.Scratch):
+    for kind in (mf.Device, mf.Stream, mf.Tensor, mf.Event, mf.Request, mf.TensorFile, mf.Scratch):
         (row,) = [row for row in rows if re.match(rf"\| `{kind.__name__}\b", row)]
         members = {name for name in dir(kind) if not name.startswith("_")} - {"close", "closed"}
         assert set(re.findall(r"`(\w+)`", row.split("|")[2])) == members
