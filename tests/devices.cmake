@@ -13,6 +13,7 @@ if(MEMFERRY_SANITIZE)
 endif()
 set(MEMFERRY_TEST_DEVICES ${devices} CACHE INTERNAL "")
 
+set(MEMFERRY_POCL_CACHE ${PROJECT_BINARY_DIR}/pocl-cache CACHE PATH "Where PoCL keeps the tests' kernels")
 find_library(MEMFERRY_OCLGRIND_ICD oclgrind-rt-icd PATH_SUFFIXES oclgrind)
 
 # memferry_add_test(NAME ON device COMMAND ... [PROPERTIES ...]) adds the test NAME.device, with that device as the
@@ -31,10 +32,11 @@ function(memferry_add_test name)
   set(cuda13 ${double})
   # The double's other side: an old driver, pageable memory read late, and registered memory at another address.
   set(cuda12 ${double} CUDA_DOUBLE_VERSION=12000 CUDA_DOUBLE_PAGEABLE=late CUDA_DOUBLE_ATTRIBUTES=91=0,113=0)
-  set(environment ${${arg_ON}} POCL_CACHE_DIR=${PROJECT_BINARY_DIR}/pocl-cache)
+  # PoCL is to compile each kernel once, for any group size.
+  set(environment ${${arg_ON}} POCL_CACHE_DIR=${MEMFERRY_POCL_CACHE} POCL_WORK_GROUP_SPECIALIZATION=0)
   if(MEMFERRY_SANITIZE)
-    # Listing the devices must not load Mesa, which leaks; and PoCL is to compile each kernel once, for any group size.
-    list(PREPEND environment OCL_ICD_VENDORS=/etc/OpenCL/vendors/pocl.icd POCL_WORK_GROUP_SPECIALIZATION=0)
+    # Listing the devices must not load Mesa, which leaks.
+    list(PREPEND environment OCL_ICD_VENDORS=/etc/OpenCL/vendors/pocl.icd)
   endif()
 
   add_test(NAME ${name}.${arg_ON} COMMAND ${arg_COMMAND})

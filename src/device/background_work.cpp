@@ -84,14 +84,14 @@ void BackgroundWork::enter(Phase phase) noexcept {
   if (phase != Phase::running) changed_.notify_all();  // nobody waits for that one
 }
 
-void BackgroundWork::finish(std::optional<Failure> failure) noexcept {
+void BackgroundWork::enter_finished(std::optional<Failure> failure) noexcept {
   using Kept = std::shared_ptr<BackgroundWork>;
   const std::lock_guard lock(mutex_);
   failure_ = std::move(failure);
   phase_ = Phase::finished;
   changed_.notify_all();
   // If there is no memory for this, it is left to the stream's next sync.
-  Kept* const kept = is_abandoned_ ? new (std::nothrow) Kept(shared_from_this()) : nullptr;
+  Kept* const kept = is_abandoned_ ? new (std::nothrow) Kept(weak_from_this().lock()) : nullptr;
   const auto let_go_of = [](void* given) { (*std::unique_ptr<Kept>(static_cast<Kept*>(given)))->let_go(); };
   if (kept && !postpone(let_go_of, kept)) delete kept;
 }
@@ -166,6 +166,7 @@ void BackgroundWork::settle_all_at_exit() noexcept {
     auto& table = per_process<OpenWork>();
     std::vector<std::shared_ptr<BackgroundWork>> all;
     std::unique_lock lock(table.mutex);
+    all.reserve(table.all.size());
     for (BackgroundWork* const work : table.all) all.push_back(work->shared_from_this());
     lock.unlock();
 

@@ -69,7 +69,7 @@ class BackgroundWork : public std::enable_shared_from_this<BackgroundWork> {
   // For the progress thread.
   void note_progress(Size bytes, bool is_in_storage) noexcept;
   void enter(Phase phase) noexcept;
-  void finish(std::optional<Failure> failure) noexcept;
+  void enter_finished(std::optional<Failure> failure) noexcept;
 
   /// Tells the observers that the program knows of its end. They may find a bug in it.
   virtual void tell_of_end(bool succeeded, bool holds_memory) = 0;

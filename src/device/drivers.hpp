@@ -19,7 +19,7 @@ const DriverReport& report_of(Api api);
 Driver& started_driver(Api api);
 
 struct DeviceId {
-  Api api{};
+  Api api;
   Size index = 0;
   NativeDevice adopted;  // or else
   friend bool operator==(const DeviceId&, const DeviceId&) = default;

@@ -13,7 +13,7 @@ constexpr Size direct_span = 8 * mib;
 constexpr Size device_span = 32 * mib;
 
 Strides as_strides(Whole, const Endpoints& ends) { return contiguous(ends[source].size()); }
-const Strides& as_strides(const Strides& strides, const Endpoints&) { return strides; }
+Strides as_strides(const Strides& strides, const Endpoints&) { return strides; }
 
 /// Adds a copy's spans to a job. When they run, the stream's earlier work is done and nobody waits for them, so the
 /// route is the one that a blocking copy takes on an idle stream.

@@ -33,10 +33,10 @@ TEST_F(HeldRequests, AdvanceWithoutBeingAsked) {
 
 TEST_F(HeldRequests, StallNoRequestOfAnotherStream) {
   const Bytes data = random_bytes(mib);
-  std::vector<mf::Request> stalled;
+  std::vector<mf::Request> stalled(40);
   mf::sim::Hold hold(stream);
   stream.fill(device.allocate<Byte>(1), 1);
-  for (int i = 0; i < 40; ++i) stalled.push_back(stream.start_copy(data, device.allocate<Byte>(mib)));
+  for (mf::Request& each : stalled) each = stream.start_copy(data, device.allocate<Byte>(mib));
   const auto other = device.stream();
   const auto buffer = device.allocate<Byte>(mib);
   other.fill(buffer, 0);

@@ -15,6 +15,7 @@ TEST(ThreadPool, RunsEachTaskOfManyCallersOnce) {
   std::array<std::vector<int>, 4> runs;
   {
     std::vector<std::jthread> callers;
+    callers.reserve(runs.size());
     for (std::vector<int>& own : runs) {
       callers.emplace_back([&own] {
         own.resize(100);

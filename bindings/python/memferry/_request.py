@@ -29,16 +29,17 @@ class Progress(NamedTuple):
 class Request:
     """A transfer in the background, from `Stream.start_copy`, `start_read_file` or `start_write_file`.
 
-    It begins after the work queued so far on its stream, and advances by itself. Later work does not wait for it: leave
-    its memory alone until it has finished. Calls that name no stream, such as `Tensor.numpy`, wait for it by themselves.
-    It keeps its tensors and arrays alive, and can be awaited. If it is dropped, its stream's next `sync` waits for it
-    and raises its failure.
+    It begins after the work queued so far on its stream, and advances by itself. Later work does not wait for it:
+    leave its memory alone until it has finished. Calls that name no stream, such as `Tensor.numpy`, wait for it by
+    themselves. It keeps its tensors and arrays alive, and can be awaited. If it is dropped, its stream's next `sync`
+    waits for it and raises its failure.
     """
 
     __slots__ = ("__weakref__", "_handle", "_report", "_reported", "_result")
 
     def __init__(self, started: _native.Request | Transfer, report: Callable[[int, int], object] | None = None) -> None:
-        self._handle, self._result = (None, started) if isinstance(started, Transfer) else (started, None)
+        self._handle = None if isinstance(started, Transfer) else started
+        self._result = started if isinstance(started, Transfer) else None
         self._report = report
         self._reported = -1
 

@@ -98,8 +98,8 @@ class Stream:
     def start_copy(self, source: object, destination: object, *, route: Route | None = None) -> Request:
         """`copy` in the background: it returns at once. Leave both sides alone until the Request has finished.
 
-        Only an array whose elements NumPy must convert, for their byte order or from a byte each to packed bits, is copied
-        before the call returns.
+        Only an array whose elements NumPy must convert, for their byte order or from a byte each to packed bits, is
+        copied before the call returns.
         """
         sides = self._sides(source, destination)
         return _request.start_copy(self._context, self._queue, *sides, _arguments.route_number(route))

@@ -168,7 +168,7 @@ void BackgroundJob::finish(const std::optional<Failure>& failure) noexcept {
   if (!failure) counts_.add(planned_);
   for (auto& [observations, moved] : observed_) observations.end(moved, failure ? &*failure : nullptr);
   restore_thread();  // once it has finished, the user may close the device or exit
-  BackgroundWork::finish(failure);
+  enter_finished(failure);
 }
 
 void BackgroundJob::tell_of_end(bool succeeded, bool holds_memory) {

@@ -26,7 +26,7 @@ class BackgroundJob final : public BackgroundWork {
   void use(const Endpoint& end, bool writes);
   /// Keeps anything else that its spans point to, and returns where that is.
   template <class Thing>
-  Thing& keep(std::shared_ptr<Thing> thing) {
+  Thing& keep(const std::shared_ptr<Thing>& thing) {
     parts_->kept.push_back(thing);
     return *thing;
   }
