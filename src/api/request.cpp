@@ -83,6 +83,8 @@ mfy_status mfy_buffer_wait_requests(mfy_buffer buffer, bool read_only) {
   });
 }
 
+void mfy_request_settle_all() { BackgroundWork::settle_all_at_exit(); }
+
 void mfy_request_retain(mfy_request* request) { retain<Request>(request); }
 
 void mfy_request_release(mfy_request* request) { release<Request>(request); }

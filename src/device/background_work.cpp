@@ -119,23 +119,22 @@ bool BackgroundWork::has_failed() const {
   return failure_.has_value();
 }
 
-std::optional<Failure> BackgroundWork::conclude() noexcept {
+bool BackgroundWork::has_failed_with(const Failure& failure) const {
+  const std::lock_guard lock(mutex_);
+  return failure_ && std::string_view(failure_->what()) == failure.what();
+}
+
+std::optional<Failure> BackgroundWork::conclude(bool only_unseen) noexcept {
   std::unique_lock lock(mutex_);
   if (!is_concluded_.exchange(true)) {
     std::optional<Failure> bug = failure_of([this] { tell_of_end(!failure_, !is_abandoned_); });
     if (!failure_) failure_ = std::move(bug);
   }
   std::optional<Failure> failure = failure_;
+  const bool is_old_news = std::exchange(has_told_of_failure_, true) || (failure && failure->code() == Code::cancelled);
   lock.unlock();
   let_go();
-  return failure;
-}
-
-std::optional<Failure> BackgroundWork::conclude_unseen() noexcept {
-  const bool was_seen = is_concluded_;
-  std::optional<Failure> failure = conclude();
-  if (was_seen || (failure && failure->code() == Code::cancelled)) return {};
-  return failure;
+  return only_unseen && is_old_news ? std::nullopt : failure;
 }
 
 void BackgroundWork::conclude_at_drop() noexcept {
@@ -159,6 +158,22 @@ void BackgroundWork::wait_for_those_on(Allocation& allocation, bool writes) {
     if (const std::optional<Failure> failure = work->conclude_unseen()) throw Failure(*failure);
   }
   if (before) tell_observers(&Observer::completed, before);
+}
+
+bool BackgroundWork::drain_abandoned(const Device& device) {
+  std::vector<std::shared_ptr<BackgroundWork>> holders;
+  {
+    auto& table = per_process<OpenWork>();
+    const std::lock_guard lock(table.mutex);
+    for (const OpenWork::Use& use : table.uses) {
+      if (use.allocation->device == &device && use.work->is_abandoned_) holders.push_back(use.work->shared_from_this());
+    }
+  }
+  for (const auto& work : holders) {
+    work->reaches(Phase::finished, no_deadline);
+    work->let_go();
+  }
+  return !holders.empty();
 }
 
 void BackgroundWork::settle_all_at_exit() noexcept {
@@ -196,14 +211,17 @@ void BackgroundWork::settle_all_at_exit() noexcept {
     wait_while_moving();
     for (const auto& work : all) {
       const std::lock_guard guard(work->mutex_);
-      if (work->failure_ && work->failure_->code() != Code::cancelled && !work->is_concluded_)
-        say_unheard(*work->failure_);
+      if (!work->failure_ || work->failure_->code() == Code::cancelled) continue;
+      if (!std::exchange(work->has_told_of_failure_, true)) say_unheard(*work->failure_);
     }
   });
 }
 
 void AbandonedWork::wait_at_last_drop() noexcept {
-  while (const std::optional<Failure> failure = failure_of([this] { wait_until(no_deadline); })) say_unheard(*failure);
+  for (const auto& work : std::exchange(list_, {})) {
+    work->reaches(BackgroundWork::Phase::finished, no_deadline);
+    work->conclude_at_drop();
+  }
 }
 
 void AbandonedWork::add(std::shared_ptr<BackgroundWork> work) {
@@ -224,21 +242,28 @@ void AbandonedWork::add(std::shared_ptr<BackgroundWork> work) {
   for (const auto& done : over) done->let_go();
 }
 
-bool AbandonedWork::wait_for_each(Clock::time_point deadline) {
-  // Not for those that other threads add meanwhile.
-  for (Size left = count_; left != 0; --left) {
-    std::unique_lock lock(mutex_);
-    if (list_.empty()) break;
-    const std::shared_ptr<BackgroundWork> work = list_.front();
-    lock.unlock();
-    if (!work->reaches(BackgroundWork::Phase::finished, deadline)) return false;
-    const std::optional<Failure> failure = work->conclude_unseen();
-    lock.lock();
-    if (!list_.empty() && list_.front() == work) list_.pop_front();
-    count_ = list_.size();
-    lock.unlock();
-    if (failure) throw Failure(*failure);
+bool AbandonedWork::wait_for_each(Clock::time_point deadline, const Failure* heard) {
+  // The work stays listed meanwhile, so that another thread's sync waits for it too.
+  std::unique_lock lock(mutex_);
+  const std::vector<std::shared_ptr<BackgroundWork>> all(list_.begin(), list_.end());
+  lock.unlock();
+  const auto finishes = [&](const auto& work) { return work->reaches(BackgroundWork::Phase::finished, deadline); };
+  if (!std::ranges::all_of(all, finishes)) return false;
+  std::optional<Failure> news;
+  for (const auto& work : all) {
+    if (!work->has_failed() || (heard && work->has_failed_with(*heard))) {
+      work->conclude();
+    } else if (!news && !heard) {
+      news = work->conclude_unseen();
+    } else {
+      work->let_go();  // its failure is for the next wait
+    }
   }
+  lock.lock();
+  list_.remove_if([](const auto& work) { return work->is_concluded(); });
+  count_ = list_.size();
+  lock.unlock();
+  if (news) throw Failure(*news);
   return true;
 }
 

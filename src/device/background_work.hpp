@@ -38,9 +38,9 @@ class BackgroundWork : public std::enable_shared_from_this<BackgroundWork> {
   /// Drops its references.
   void let_go() noexcept;
   /// The program learns that it is over. Lets go, and returns its failure, which then counts as reported.
-  std::optional<Failure> conclude() noexcept;
+  std::optional<Failure> conclude() noexcept { return conclude(false); }
   /// The same, but it returns only a failure that nobody has been told of, and that nobody asked for.
-  std::optional<Failure> conclude_unseen() noexcept;
+  std::optional<Failure> conclude_unseen() noexcept { return conclude(true); }
   /// The same where there is no call to fail, and so only the standard error.
   void conclude_at_drop() noexcept;
 
@@ -49,10 +49,13 @@ class BackgroundWork : public std::enable_shared_from_this<BackgroundWork> {
   bool is_concluded() const { return is_concluded_; }
   /// Once it has finished.
   bool has_failed() const;
+  bool has_failed_with(const Failure& failure) const;
 
   /// Waits for the open work that writes the allocation or, for one who `writes`, uses it. Reports a failure of work
   /// that was writing it.
   static void wait_for_those_on(Allocation& allocation, bool writes);
+  /// Waits for the abandoned work that holds memory of `device`, and lets go of it. Returns whether there was any.
+  static bool drain_abandoned(const Device& device);
   /// Finishes what can finish before static destructors free what it uses, and says what could not.
   static void settle_all_at_exit() noexcept;
 
@@ -82,6 +85,7 @@ class BackgroundWork : public std::enable_shared_from_this<BackgroundWork> {
     bool writes;
   };
 
+  std::optional<Failure> conclude(bool only_unseen) noexcept;
   void forget_uses() noexcept;
   void unlist() noexcept;
 
@@ -97,7 +101,8 @@ class BackgroundWork : public std::enable_shared_from_this<BackgroundWork> {
   mutable std::mutex mutex_;  // guards all below; only the checker's and the deferred list's are taken under it
   std::condition_variable changed_;
   std::atomic<Phase> phase_{Phase::waiting};
-  bool is_abandoned_ = false;
+  std::atomic<bool> is_abandoned_{false};
+  bool has_told_of_failure_ = false;
   std::optional<Failure> failure_;
 };
 
@@ -107,13 +112,17 @@ class AbandonedWork {
   void add(std::shared_ptr<BackgroundWork> work);
   /// Returns whether all of it has finished by then. Reports one failure that nobody has heard of.
   bool wait_until(Clock::time_point deadline) {
-    return count_.load(std::memory_order_acquire) == 0 || wait_for_each(deadline);
+    return count_.load(std::memory_order_acquire) == 0 || wait_for_each(deadline, nullptr);
+  }
+  /// The same for a caller who is about to report its stream's failure, and so reports no other.
+  void wait_after(const Failure& heard, Clock::time_point deadline) noexcept {
+    ignore_errors([&] { wait_for_each(deadline, &heard); });
   }
   /// The last wait. Failures can only go to the standard error.
   void wait_at_last_drop() noexcept;
 
  private:
-  bool wait_for_each(Clock::time_point deadline);
+  bool wait_for_each(Clock::time_point deadline, const Failure* heard);
 
   std::atomic<Size> count_{0};
   std::mutex mutex_;  // guards the two below

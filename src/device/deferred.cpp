@@ -1,6 +1,7 @@
 #include "device/deferred.hpp"
 
 #include "base/os/process.hpp"
+#include "device/background_work.hpp"
 #include "device/call_guard.hpp"
 #include "device/device.hpp"
 #include "device/external_allocation.hpp"
@@ -117,8 +118,11 @@ void collect_deferred_if_due() noexcept {
 }
 
 bool drain_deferred_memory(Device& device) {
-  return drain_where(
-      [&](const ExternalAllocation& entry) { return entry.device == &device && (entry.twin || !entry.pins.empty()); });
+  const bool had_requests = BackgroundWork::drain_abandoned(device);
+  const auto has_memory = [&](const ExternalAllocation& entry) {
+    return entry.device == &device && (entry.twin || !entry.pins.empty());
+  };
+  return drain_where(has_memory) || had_requests;
 }
 
 void drain_deferred_pins(const Registration& registration) noexcept {

@@ -27,7 +27,8 @@ void collect_deferred_if_due() noexcept;
 /// Whether a thread is in the middle of that, and so may still hold what another's call did not find.
 bool is_being_collected() noexcept;
 
-/// Waits for the work on `device`'s deferred memory, and collects. Returns whether there was any.
+/// Waits for the work on `device`'s deferred memory and for the dropped Requests that hold some, and collects. Returns
+/// whether there was any.
 bool drain_deferred_memory(Device& device);
 /// The same for the deferred pins and imports that keep `registration`.
 void drain_deferred_pins(const Registration& registration) noexcept;

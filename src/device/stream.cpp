@@ -117,35 +117,48 @@ void Stream::wait(Event& event) {
   if (is_observed()) tell_observers(&Observer::ordered_after, timeline_, event.snapshot, event.device->description());
 }
 
+template <class Wait>
+bool Stream::with_abandoned_work(Clock::time_point deadline, const Wait& wait) {
+  try {
+    if (!wait()) return false;
+  } catch (const Failure& failure) {
+    if (timeline_.failure.failed()) abandoned.wait_after(failure, deadline);
+    throw;
+  }
+  if (!abandoned.wait_until(deadline)) return false;
+  device_->collect();
+  return true;
+}
+
 void Stream::sync() {
   const auto drain = [this] {
-    timeline_.drain();
-    abandoned.wait_until(no_deadline);
-    device_->collect();
-    return true;
+    return with_abandoned_work(no_deadline, [this] {
+      timeline_.drain();
+      return true;
+    });
   };
   is_observed() ? observe_sync(*this, drain) : drain();
 }
 
 bool Stream::sync_for(std::chrono::nanoseconds timeout) {
-  const Clock::time_point deadline = deadline_after(timeout);
   const auto drain = [&] {
-    if (!timeline_.idle() && !record(false)->wait_for(timeout)) return false;
-    timeline_.check();
-    if (!abandoned.wait_until(deadline)) return false;
-    device_->collect();
-    return true;
+    return with_abandoned_work(deadline_after(timeout), [&] {
+      if (!timeline_.idle() && !record(false)->wait_for(timeout)) return false;
+      timeline_.check();
+      return true;
+    });
   };
   return is_observed() ? observe_sync(*this, drain) : drain();
 }
 
 void Stream::detach() {
   if (open_mappings != 0) fail(Code::busy, "the stream has ", open_mappings.load(), " open mappings; end them first");
-  timeline_.detach();
-  tell_observers(&Observer::drained, timeline_);
-  owner_ = {};
-  abandoned.wait_until(no_deadline);
-  device_->collect();
+  with_abandoned_work(no_deadline, [this] {
+    timeline_.detach();
+    tell_observers(&Observer::drained, timeline_);
+    owner_ = {};
+    return true;
+  });
 }
 
 }  // namespace mfy

@@ -128,6 +128,9 @@ class Stream : public Counted<Stream> {
       if (access.allocation && access.allocation->inherits) access.allocation->order_after_previous_owner(timeline_);
     }
   }
+  /// `wait()` says whether the stream's own work is done. The abandoned work is waited for too, even if that throws.
+  template <class Wait>
+  bool with_abandoned_work(Clock::time_point deadline, const Wait& wait);
   void order_after_other_streams(Accesses accesses);
   void record_use(Accesses accesses, Tick tick);
 

@@ -168,6 +168,44 @@ TEST_F(HeldRequests, AnOwnerIsNeverDroppedOnOneOfTheLibrarysThreads) {
   EXPECT_EQ(dropped_on, std::this_thread::get_id());
 }
 
+TEST_F(HeldRequests, AnAllocationWaitsForTheMemoryOfThoseThatWereDropped) {
+  mf::sim::configure(device, {.link = mf::sim::Link{.latency = 2ms}});
+  const auto source = device.allocate<Byte>(4 * mib, mf::Memory::pinned);
+  device.set_limits({.device_bytes = 8 * mib});
+  for (int i = 0; i < 10; ++i) EXPECT_NO_THROW(stream.start_copy(source, device.allocate<Byte>(4 * mib)));
+}
+
+TEST_F(HeldRequests, ASyncThatThrowsHasStillWaitedForThoseThatWereDropped) {
+  mf::sim::configure(device, {.link = mf::sim::Link{.latency = 20ms}});
+  const auto source = device.allocate<Byte>(page, mf::Memory::pinned);
+  for (const bool stream_fails : {false, true}) {
+    if (!stream_fails) {
+      mf::sim::inject(device, mf::sim::Fault::submission);
+      static_cast<void>(stream.start_copy(source, device.allocate<Byte>(page)));
+    }
+    static_cast<void>(stream.start_copy(source, device.allocate<Byte>(page)));
+    if (stream_fails) stream.call([] { throw std::runtime_error("no"); });
+    EXPECT_THROW(stream.sync(), mf::Error);
+    EXPECT_EQ(device.stats().device.live, 0U);
+  }
+}
+
+TEST_F(HeldRequests, ABlockedHostFunctionStallsNoFileOfAnotherStream) {
+  const auto buffer = device.allocate<Byte>(8);
+  const auto other = device.stream();
+  std::atomic<bool> has_begun{false};
+  std::atomic<bool> may_end{false};
+  stream.call([&] {
+    has_begun = true;
+    while (!may_end) std::this_thread::sleep_for(100us);
+  });
+  const mf::Request behind = stream.start_copy(device.allocate<Byte>(8, mf::Memory::pinned), device.allocate<Byte>(8));
+  while (!has_begun) std::this_thread::sleep_for(100us);
+  EXPECT_TRUE(mf::start_read_file(other, "/proc/self/exe", {{0, buffer}}).wait_for(30s));
+  may_end = true;
+  behind.wait();
+}
+
 using SimLink = OnSim;
 
 TEST_F(SimLink, TakesAtLeastItsTimeAndMovesBytesUnlessItOnlyKeepsTime) {

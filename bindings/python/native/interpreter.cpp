@@ -21,8 +21,9 @@ std::atomic<int> entered{0};  // the calls of enter that are under way
 
 /// Runs from `atexit`, while other threads can still take the GIL.
 void begin_exit() {
-  exiting = true;
   const WithoutGil unlocked;
+  mfy_request_settle_all();  // first, since a Request may stand behind a host function
+  exiting = true;
   while (entered > 0) usleep(1000);
 }
 

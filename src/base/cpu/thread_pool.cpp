@@ -41,14 +41,18 @@ class ThreadPool {
     if (!queue.first_) enlist(queue);
     (queue.first_ ? queue.last_->next_ : queue.first_) = &batch;
     queue.last_ = &batch;
-    const Size for_workers = (queue.waiting_ += batch.count_) - (queue.owner_helps_ ? 1 : 0);
+    const Size waiting = queue.waiting_ += batch.count_;
+    const Size unfinished = unfinished_ += batch.count_;
     lock.unlock();
-    if (for_workers == 0) return;
+    const Size for_owner = queue.owner_helps_ ? 1 : 0;
+    if (waiting == for_owner) return;
+    // A task of another queue may keep an I/O thread for any length of time.
+    const Size for_workers = (kind_ == Workers::io ? unfinished : waiting) - for_owner;
     const bool is_news = !std::exchange(queue.has_recruited_, true) || (callers_ <= 1) != is_placed_for_one_;
     if (is_news || started_ < std::min<Size>(for_workers, seats())) {
       ignore_errors([&] { recruit(for_workers); });  // without a thread the owner does the work itself
     }
-    if (seats() != 0) for_workers == 1 && started_ <= seats() ? offered_.notify_one() : offered_.notify_all();
+    if (seats() != 0) waiting - for_owner == 1 && started_ <= seats() ? offered_.notify_one() : offered_.notify_all();
   }
 
   /// From `own`, or else from the queue whose turn it is.
@@ -68,6 +72,7 @@ class ThreadPool {
       const std::lock_guard guard(lock_);
       if (!batch.failure_) batch.failure_ = std::move(failure);
     }
+    --unfinished_;
     // After this the batch and its queue may be gone.
     if (batch.unfinished_.fetch_sub(1, std::memory_order_acq_rel) == 1 && !own) batch_finished().notify_all();
     return true;
@@ -79,6 +84,7 @@ class ThreadPool {
     for (; queue.first_; queue.first_ = queue.first_->next_) {
       queue.first_->unfinished_ -= queue.first_->count_ - queue.first_->claimed_;
     }
+    unfinished_ -= queue.waiting_;
     return queue.waiting_.exchange(0);
   }
 
@@ -155,6 +161,7 @@ class ThreadPool {
 
   alignas(cache_line) SpinLock lock_;  // guards the list of queues, and their batches
   std::atomic<TaskQueue*> first_{nullptr};
+  std::atomic<Size> unfinished_{0};  // tasks of all queues
 
   std::mutex roster_;  // guards the two below
   std::vector<std::thread> workers_;

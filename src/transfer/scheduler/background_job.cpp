@@ -67,8 +67,11 @@ class TransferRequest final : public Request {
   void order_before(Stream& stream) override {
     stream.timeline().check();
     job->reaches(Phase::submitted, no_deadline);
-    if (job->phase() == Phase::finished && job->has_failed()) outcome();
-    job->order_before(stream);
+    // It may fail at any moment, and then has no queue to wait for.
+    const std::optional<Failure> refusal =
+        job->has_failed() ? std::nullopt : failure_of([&] { job->order_before(stream); });
+    if (job->has_failed()) outcome();
+    if (refusal) throw Failure(*refusal);
   }
 
   std::shared_ptr<BackgroundJob> job;  // once it has started

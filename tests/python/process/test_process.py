@@ -167,3 +167,23 @@ def test_without_ml_dtypes_small_floats_are_named_bytes():
     """),
         "converting a number to bfloat16 needs the ml_dtypes package\n",
     )
+
+
+def test_exit_finishes_a_write_and_gives_up_on_one_behind_a_stalled_stream(tmp_path):
+    result = run_python(
+        """
+        import sys, numpy as np, memferry as mf
+        device = mf.Device("sim")
+        tensor, going, stalled = device.upload(np.ones(1 << 20)), device.stream(), device.stream()
+        going.call(lambda: None)
+        mf.start_write_file(sys.argv[1] + "/whole", [tensor], stream=going)
+        hold = mf.sim.hold(stalled)
+        hold.__enter__()
+        stalled.fill(device.empty(1, "int32"), 0)
+        mf.start_write_file(sys.argv[1] + "/never", [tensor], stream=stalled)
+    """,
+        tmp_path,
+    )
+    assert result.returncode == 0
+    assert result.stderr.count("the process exits before writing") == 1
+    assert [(path.name, path.stat().st_size) for path in tmp_path.iterdir()] == [("whole", 8 << 20)]
