@@ -81,8 +81,7 @@ class Device : public detail::Handle<Device, mfy_device, mfy_device_retain, mfy_
                    pin.foreign, pin.locked, pin.read_only,      why ? why : std::string_view()};
   }
 
-  /// `range` as a Buffer, unpinned. Dropping it never waits: keep the memory alive until queued work is done, or give
-  /// an owner as in PinOptions.
+  /// `range` as a Buffer, unpinned. Its last drop waits for its queued work, unless it has an owner as in PinOptions.
   template <LastingHostRange R>
   [[nodiscard]] Buffer<ElementOf<R>> borrow(R&& range, std::shared_ptr<const void> owner = {}) const {
     return attach(mfy_borrow, range, detail::sized<mfy_borrow_options>(), std::move(owner));

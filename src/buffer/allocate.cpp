@@ -139,6 +139,7 @@ Ref<Allocation> borrow(Device& device, Range range, bool read_only, OwnerCallbac
     borrowed = ExternalAllocation::create(device, Allocation::Kind::borrow, range.size());
     borrowed->host = range.data();
     borrowed->read_only = read_only;
+    borrowed->waits_when_dropped = !owner;
     if (owner) borrowed->owners.push_back(owner);
   }
   Owner::commit(owner);

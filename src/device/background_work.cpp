@@ -224,11 +224,11 @@ void AbandonedWork::wait_at_last_drop() noexcept {
   }
 }
 
-void AbandonedWork::add(std::shared_ptr<BackgroundWork> work) {
-  std::list<std::shared_ptr<BackgroundWork>> over;
+void AbandonedWork::add(List& work) noexcept {
+  List over;
   {
     const std::lock_guard lock(mutex_);
-    list_.push_back(std::move(work));
+    list_.splice(list_.end(), work);
     // Bounds the list of a stream that is never synchronised.
     const bool prunes = list_.size() >= prune_at_;
     for (auto next = list_.begin(); prunes && next != list_.end();) {

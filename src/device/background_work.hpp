@@ -109,7 +109,10 @@ class BackgroundWork : public std::enable_shared_from_this<BackgroundWork> {
 /// The work whose Requests were dropped, and that a stream has taken over. Safe from any thread.
 class AbandonedWork {
  public:
-  void add(std::shared_ptr<BackgroundWork> work);
+  using List = std::list<std::shared_ptr<BackgroundWork>>;
+
+  /// Takes the entries of a list, so that a drop needs no memory and can lose no failure.
+  void add(List& work) noexcept;
   /// Returns whether all of it has finished by then. Reports one failure that nobody has heard of.
   bool wait_until(Clock::time_point deadline) {
     return count_.load(std::memory_order_acquire) == 0 || wait_for_each(deadline, nullptr);
@@ -126,7 +129,7 @@ class AbandonedWork {
 
   std::atomic<Size> count_{0};
   std::mutex mutex_;  // guards the two below
-  std::list<std::shared_ptr<BackgroundWork>> list_;
+  List list_;
   Size prune_at_ = 64;
 };
 

@@ -20,7 +20,7 @@ Ref<ExternalAllocation> ExternalAllocation::create(Device& device, Kind kind, Si
 
 ExternalAllocation::~ExternalAllocation() {
   if (twin) twin->twin_of = nullptr;
-  if (has_debug_info) forget_debug_info(*this, waits_when_dropped || !owners.empty());
+  if (has_debug_info) forget_debug_info(*this, true);
 }
 
 void ExternalAllocation::hold_pins(Registrations covering, Range host_range) {
@@ -38,11 +38,6 @@ void ExternalAllocation::hold_pins(Registrations covering, Range host_range) {
 void ExternalAllocation::announce() {
   tell_observers(&Observer::attached, *this);
   tell_observers(&Observer::allocated, *this);
-}
-
-bool ExternalAllocation::lacks_owner() {
-  const std::lock_guard guard(lock);
-  return waits_when_dropped || (kind == Kind::borrow && owners.empty());
 }
 
 void ExternalAllocation::add_owner(std::shared_ptr<void> owner) {

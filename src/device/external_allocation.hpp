@@ -30,14 +30,12 @@ class ExternalAllocation final : public Allocation {
   /// Tells the observers of a new pin or import.
   void announce();
 
-  /// Nothing keeps its memory alive but the user's word.
-  bool lacks_owner();
   /// Adds to the owners while other threads may have references.
   void add_owner(std::shared_ptr<void> owner);
 
-  Range range;                     // what its table lists it under
-  ExternalTable* table = nullptr;  // set by the table
-  bool waits_when_dropped = false;
+  Range range;                      // what its table lists it under
+  ExternalTable* table = nullptr;   // set by the table
+  bool waits_when_dropped = false;  // nothing keeps its memory alive but the user's word
 
   // Destroyed from the last to the first: the owners are told when the driver has let go.
   std::vector<std::shared_ptr<void>> owners;

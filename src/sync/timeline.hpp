@@ -45,7 +45,7 @@ class alignas(cache_line) Timeline {
   /// Destroys the queue of a closed timeline and recycles it. From here on, all its ticks count as done, and its
   /// failure is forgotten: a failed timeline is recycled only when it has no events left.
   void recycle() noexcept;
-  /// Waits for the queue, then lets go of it for good.
+  /// Waits for the queue, then lets go of it for good. Work that comes meanwhile is refused.
   void detach();
   /// For a lost queue that only memferry has used. If that is certain to have stopped, its remaining ticks count as
   /// failed and as done, so that their memory comes back.
@@ -73,6 +73,7 @@ class alignas(cache_line) Timeline {
     {
       const std::lock_guard lock(mutex_);
       check();
+      if (detachers_ != 0) refuse_detached();
       queue = queue_;
       enqueue(*queue, next_tick());
     }
@@ -132,6 +133,7 @@ class alignas(cache_line) Timeline {
  private:
   static constexpr Size handed_out = Size{1} << 63;  // among the external users, the one who never leaves
 
+  [[noreturn]] static void refuse_detached();
   Tick next_tick();
   TickFence add_fence(Tick tick, bool timed) { return fences_.record(*queue_, tick, timed, completed()); }
   void complete(Tick tick);
@@ -165,6 +167,7 @@ class alignas(cache_line) Timeline {
   std::mutex mutex_;  // guards all below, and orders calls into the queue; never held in a wait
   std::shared_ptr<Queue> queue_;
   bool closed_ = true;
+  Size detachers_ = 0;  // threads that are waiting in `detach`
   Tick opened_at_ = Tick::none;
   FenceLog fences_;
   std::vector<std::pair<const Timeline*, Tick>> awaited_;  // the latest tick of others that this one is ordered after

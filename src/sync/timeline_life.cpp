@@ -8,6 +8,7 @@ namespace mfy {
 namespace {
 
 constexpr std::chrono::seconds exit_patience{2};
+constexpr const char* detached = "this stream has been detached from its queue";
 
 struct AllTimelines {
   std::mutex mutex;  // guards both lists
@@ -115,17 +116,20 @@ void Timeline::write_off(const Failure& fault) noexcept {
   complete(last);
 }
 
+void Timeline::refuse_detached() { fail(Code::misuse, detached); }
+
 void Timeline::detach() {
-  std::optional<Failure> found;
-  try {
-    drain();
-  } catch (const Failure& caught) {
-    if (!failure.failed()) throw;
-    found = caught;
-  }
-  failure.lose_queue({Code::misuse, "this stream has been detached from its queue"});
+  const Failure for_good(Code::misuse, detached);
   {
     const std::lock_guard lock(mutex_);
+    ++detachers_;
+  }
+  const std::optional<Failure> found = failure_of([this] { drain(); });
+  {
+    const std::lock_guard lock(mutex_);
+    --detachers_;
+    if (found && !failure.failed()) throw Failure(*found);  // the queue cannot be waited for just now
+    failure.lose_queue(for_good);
     closed_ = true;
     fences_.clear();
     if (!queue_) return;  // it was detached before, and has told what it had to

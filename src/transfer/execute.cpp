@@ -168,7 +168,7 @@ Transfer execute_scattered(Stream& stream, const Endpoints& ends, const Shape& s
   }
 }
 
-/// Nothing waits for borrowed memory when it is dropped, so a call that fails half way does.
+/// A call that fails half way hands borrowed memory back to its caller, as it does a host range.
 template <class Shape>
 Transfer execute_any(Stream& stream, const Endpoints& ends, const Shape& shape, Timing timing, CopyOptions options) {
   const auto is_borrowed = [](const Endpoint& end) {

@@ -1,3 +1,5 @@
+#include <thread>
+
 #include "support/fixtures.hpp"
 
 using namespace std::chrono_literals;
@@ -94,6 +96,36 @@ TEST_F(Streams, WorkStillRunsAfterItsStreamAndBuffersAreDropped) {
   stream.sync();
   done.wait();
   EXPECT_EQ(std::ranges::count(pinned.span(), 3), static_cast<long>(mib));
+}
+
+TEST_F(Streams, BorrowedMemoryWithNoOwnerMayBeFreedOnceItsBufferIsDropped) {
+  const auto large = device.allocate<Byte>(8 * mib);
+  const auto buffer = device.allocate<Byte>(mib);
+  Bytes host(mib, 1);
+  stream.fill(large, 0);  // so that the stream is behind
+  stream.copy(device.borrow(host), buffer);
+  std::ranges::fill(host, 2);
+  stream.fill(large, 0);
+  stream.copy(buffer, device.borrow(host));
+  EXPECT_TRUE(all_bytes_are(host, 1));
+}
+
+TEST_F(Streams, WorkThatComesWhileAStreamIsDetachedIsRefusedOrDone) {
+  const auto buffer = device.allocate<int>(mib / 4);
+  stream.fill(buffer, 0);
+  std::atomic<int> accepted{0};
+  std::thread filling([&] {
+    EXPECT_FAILS(
+        misuse,
+        [&] {
+          for (;; ++accepted) stream.fill(buffer, accepted + 1);
+        }(),
+        "detached");
+  });
+  while (accepted < 3) std::this_thread::yield();
+  stream.detach();
+  filling.join();
+  EXPECT_EQ(download(device.stream(), buffer).back(), accepted);
 }
 
 TEST_F(Streams, BorrowedMemoryIsCopiedInStreamOrder) {

@@ -94,7 +94,9 @@ TEST_F(Checker, LetsEarlierWorkChangeASource) {
   const std::vector<std::function<void(Byte)>> writers{
       [&](Byte value) { stream.fill(pinned, value); },
       [&](Byte value) { stream.call([=] { std::ranges::fill(pinned.span(), value); }); },
-      [&](Byte value) { other.fill(device.borrow(pinned.span()), value), stream.wait(other.record()); },
+      [&](Byte value) {
+        other.fill(device.borrow(pinned.span(), std::make_shared<int>()), value), stream.wait(other.record());
+      },
       [&](Byte value) {
         const mf::sim::Hold hold(other);
         host.wait(other.record());

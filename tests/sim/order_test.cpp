@@ -103,11 +103,12 @@ TEST_F(Order, QueuedCallsReturnOnAHeldStream) {
   std::vector<int> plain(100, 1);
   const auto pinned = device.allocate<int>(100, mf::Memory::pinned);
   const auto waiting = device.stream();
+  const auto borrowed = device.borrow(plain);
   {
     const mf::sim::Hold hold(stream);
     const auto a = device.allocate<int>(100);
     const auto peer = other.allocate<int>(100);
-    stream.copy(device.borrow(plain), a);
+    stream.copy(borrowed, a);
     stream.fill(a.first(3).as<std::array<int, 3>>(), {2, 3, 4});
     EXPECT_EQ(stream.copy(a, peer).route, mf::Route::driver);
     waiting.wait(stream.record());

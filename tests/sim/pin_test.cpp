@@ -121,7 +121,7 @@ TEST_F(PinsOnSim, WithoutAnOwnerMakeTheDriverLetGoThoughADroppedInnerPinHadWork)
 
 TEST_F(PinsOnSim, WithoutAnOwnerMakeTheDriverLetGoThoughABorrowedBufferHadWork) {
   auto pin = device.pin(pages.span());
-  stream.copy(device.borrow(pages.span()), on_device);
+  stream.copy(device.borrow(pages.span(), std::make_shared<int>()), on_device);
   pin = {};
   stream.sync();
   EXPECT_EQ(registered(), 0U);

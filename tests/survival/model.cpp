@@ -144,7 +144,7 @@ mf::Buffer<Byte> Model::attach(Region& region, const mf::Device& device, std::si
   region.pages = std::make_shared<CountedPages>(shift + size);
   region.host = region.pages->span(shift, size);
   std::ranges::copy(region.expected, region.host.begin());
-  const std::shared_ptr<const void> owner = region.kind == Kind::borrowed || below(2) == 0 ? region.pages : nullptr;
+  const std::shared_ptr<const void> owner = below(2) == 0 ? region.pages : nullptr;
   if (region.kind == Kind::borrowed) return device.borrow(region.host, owner);
   if (region.kind == Kind::pin) return device.pin(region.host, {.owner = owner});
   const mf::Sharing sharing = region.kind == Kind::twin                           ? mf::Sharing::never

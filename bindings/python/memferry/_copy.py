@@ -167,17 +167,22 @@ def allocate(
     return kind(handle, context, element, {}, memory)
 
 
-def upload(kind: type[V], given: object, context: Context, queue: Queue, memory: _arguments.Memory) -> V:
-    """Into a new row-major tensor. It waits only on an implicit queue, or for a source that is not a tensor."""
+def upload(
+    kind: type[V], given: object, context: Context, queue: Queue, memory: _arguments.Memory, non_blocking: bool = False
+) -> V:
+    """Into a new row-major tensor."""
     source = side_of("the source", given, context, queue)
     tensor = allocate(kind, context, queue, source.shape, element_in(source), "C", memory)
-    upload_into(tensor, given, source, context, queue)
+    upload_into(tensor, given, source, context, queue, non_blocking)
     return tensor
 
 
-def upload_into(tensor: View, given: object, source: Side, context: Context, queue: Queue) -> None:
-    is_foreign = isinstance(source, View) and source is not given  # its owner may change it once this returns
-    copy(context, queue, source, tensor, waits=is_foreign or queue.implicit)
+def upload_into(
+    tensor: View, given: object, source: Side, context: Context, queue: Queue, non_blocking: bool = False
+) -> None:
+    """An array is read by the copy itself. A tensor is waited for if its owner may change it once this returns."""
+    may_change = isinstance(source, View) and (source is not given or source._is_host_memory or source.zero_copy)
+    copy(context, queue, source, tensor, waits=queue.implicit or (may_change and not non_blocking))
 
 
 def download(tensor: View, out: Any, context: Context, queue: Queue) -> Any:

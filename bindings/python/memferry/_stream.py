@@ -60,12 +60,17 @@ class Stream:
         options = memory, alignment, unpooled, require_locked
         return _copy.allocate(Tensor, self._context, self._queue, shape, dtype, order, *options)
 
-    def upload(self, array: object, out: Tensor | None = None, *, memory: Memory = "device") -> Tensor:
-        """As `Device.upload`, but returns as soon as the array has been read. It may then be changed."""
+    def upload(
+        self, array: object, out: Tensor | None = None, *, memory: Memory = "device", non_blocking: bool = False
+    ) -> Tensor:
+        """As `Device.upload`, but returns as soon as host memory has been read. It may then be changed.
+
+        With `non_blocking`, the upload of a pinned, borrowed or imported tensor is only queued.
+        """
         if out is None:
-            return _copy.upload(Tensor, array, self._context, self._queue, memory)
+            return _copy.upload(Tensor, array, self._context, self._queue, memory, non_blocking)
         source = self._side("the source", array)
-        _copy.upload_into(instance("out", out, Tensor), array, source, self._context, self._queue)
+        _copy.upload_into(instance("out", out, Tensor), array, source, self._context, self._queue, non_blocking)
         return out
 
     @overload

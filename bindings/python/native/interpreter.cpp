@@ -1,5 +1,6 @@
 #include "interpreter.hpp"
 
+#include <memferry/c/request.h>
 #include <pthread.h>
 #include <unistd.h>
 

@@ -45,8 +45,7 @@ typedef struct mfy_borrow_options {
   uint8_t reserved[7];
 } mfy_borrow_options;
 
-/** Makes a buffer of memory without pinning it. Releasing it never waits: keep the memory alive until queued work is
- *  done, or give an owner. */
+/** Makes a buffer of memory without pinning it. Its last release waits for its queued work, unless it has an owner. */
 MFY_API mfy_status mfy_borrow(mfy_device* device, const void* data, uint64_t size, const mfy_borrow_options* options,
                               mfy_buffer* buffer);
 

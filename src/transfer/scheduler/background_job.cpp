@@ -44,13 +44,13 @@ class TransferRequest final : public Request {
     if (!job || job->is_concluded()) return;
     // The user takes this drop as leave to free memory that nothing else owns.
     if (waits_when_dropped_) job->reaches(Phase::finished, no_deadline);
-    const bool is_over = waits_when_dropped_ && !job->has_failed();
-    if (!is_over && ignore_errors([this] { stream_->abandoned.add(job); })) {
-      job->abandon();
+    if (waits_when_dropped_ && !job->has_failed()) {
+      job->conclude_at_drop();
       return;
     }
-    job->reaches(Phase::finished, no_deadline);
-    job->conclude_at_drop();
+    entry_.front() = job;
+    stream_->abandoned.add(entry_);
+    job->abandon();
   }
 
   Device& device() const override { return stream_->device(); }
@@ -80,6 +80,7 @@ class TransferRequest final : public Request {
   const Ref<Stream> stream_;
   const Transfer planned_;
   const bool waits_when_dropped_;
+  AbandonedWork::List entry_ = AbandonedWork::List(1);  // for its stream, should it be dropped
 };
 
 }  // namespace
@@ -101,8 +102,8 @@ void BackgroundJob::use(const Endpoint& end, bool writes) {
   }
   hold(*allocation, writes);
   accesses_.push_back({allocation, writes});
-  if (allocation->kind != Allocation::Kind::block && static_cast<ExternalAllocation*>(allocation)->lacks_owner())
-    lacks_owner_ = true;
+  if (allocation->kind != Allocation::Kind::block)
+    lacks_owner_ |= static_cast<ExternalAllocation*>(allocation)->waits_when_dropped;
 }
 
 Stream& BackgroundJob::queue_for(Device& device, Direction direction, std::span<const MemoryAccess> memory) {

@@ -38,6 +38,7 @@ static void pass_structs(mfy_device* device, mfy_stream* stream, bool states_siz
   OK(mfy_pin(device, host[0], sizeof host[0], OPTIONS(mfy_pin_options), &buffers[1]));
   OK(mfy_borrow(device, host[1], sizeof host[1], OPTIONS(mfy_borrow_options), &buffers[2]));
   mfy_import_options* const import = OPTIONS(mfy_import_options);
+  import->struct_size = sizeof *import; /* a struct that states no size must be all zeros */
   import->sharing = MFY_SHARING_NEVER;
   OK(mfy_import_host(device, host[2], sizeof host[2], import, &buffers[3]));
   OK(mfy_upload(stream, host[0], sizeof host[0], buffers[0], OPTIONS(mfy_copy_options), NULL));

@@ -204,3 +204,14 @@ def test_a_bad_batch_is_refused_before_anything_is_written(device, stream):
     with pytest.raises(mf.OutOfRangeError):
         stream.copy_pieces(array, tensor, [0, 7], [0, 4], 2)
     assert not tensor.numpy().any()
+
+
+@pytest.mark.parametrize("attach", ["pin", "borrow", "from_dlpack"])
+def test_a_tensor_over_host_memory_may_be_refilled_once_its_upload_returns(device, stream, attach):
+    array = np.zeros(1 << 19, "int32")
+    staging = mf.from_dlpack(array) if attach == "from_dlpack" else getattr(device, attach)(array)
+    batches = []
+    for step in range(4):
+        array[:] = step
+        batches.append(stream.upload(staging))
+    assert [set(np.unique(batch.numpy())) for batch in batches] == [{0}, {1}, {2}, {3}]

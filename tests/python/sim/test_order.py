@@ -45,6 +45,13 @@ def test_a_copy_to_a_pinned_array_is_only_queued(device, stream):
     assert_same(pinned, noise(100))
 
 
+def test_a_non_blocking_upload_of_a_pin_is_only_queued(device, stream):
+    pin = device.pin(noise(100))
+    with mf.sim.hold(stream):
+        tensor = stream.upload(pin, non_blocking=True)
+    assert_same(tensor.numpy(), noise(100))
+
+
 def test_a_tensor_waits_only_for_the_streams_with_work_on_it(device, stream):
     tensor, other = stream.upload(noise(10)), device.empty(10, "int32")
     stream.record().wait()
