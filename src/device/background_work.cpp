@@ -73,7 +73,7 @@ bool BackgroundWork::reaches(Phase phase, Clock::time_point deadline) {
 }
 
 void BackgroundWork::note_progress(Size bytes, bool is_in_storage) noexcept {
-  bytes_done_.store(bytes, std::memory_order_relaxed);
+  bytes_done_.store(bytes, std::memory_order_release);
   is_in_storage_.store(is_in_storage, std::memory_order_relaxed);
 }
 

@@ -29,7 +29,7 @@ class BackgroundWork : public std::enable_shared_from_this<BackgroundWork> {
   Phase phase() const { return phase_; }
   /// Returns whether it has got that far by then.
   bool reaches(Phase phase, Clock::time_point deadline);
-  Size bytes_done() const { return bytes_done_.load(std::memory_order_relaxed); }
+  Size bytes_done() const { return bytes_done_.load(std::memory_order_acquire); }
   /// It stops as soon as it can, and fails with cancelled if anything is left undone.
   virtual void cancel() noexcept = 0;
 

@@ -36,7 +36,7 @@ bool ends_cleanly(const std::function<void()>& step, std::optional<mf::Error>& u
 
 /// After a step has failed, the tour goes on while the streams are usable, and all that the step was not writing must
 /// be intact. Returns whether the fault was reached.
-bool run_once(const Fault& fault, std::uint64_t seed, std::size_t n) {
+bool run_once(const Fault& fault, Model::Tour tour, std::uint64_t seed, std::size_t n) {
   bool reached = false;
   std::size_t failed_step = 0;
   std::optional<mf::Error> unclean;
@@ -48,12 +48,12 @@ bool run_once(const Fault& fault, std::uint64_t seed, std::size_t n) {
     std::optional<Model> model;
     std::size_t index = 0;
     const std::function<void()> begin = [&] { model.emplace(Model::Setting{devices, seed, 12 * kib}); };
-    const std::function<void()> step = [&] { model->tour_step(index); };
+    const std::function<void()> step = [&] { model->tour_step(tour, index); };
     const std::function<void()> recover = [&] { model->recover(); };
     const std::function<void()> verify = [&] { model->verify_all(); };
     fault.start(devices, n);
     bool usable = ends_cleanly(begin, unclean);
-    for (; usable && index < Model::tour_length(); ++index) {
+    for (; usable && index < Model::tour_length(tour); ++index) {
       if (ends_cleanly(step, unclean)) continue;
       failed_step = index;
       usable = ends_cleanly(recover, unclean);
@@ -74,7 +74,7 @@ bool run_once(const Fault& fault, std::uint64_t seed, std::size_t n) {
 }
 
 /// The long mode sweeps the tours of several seeds. A sanitizer samples the calls.
-void sweep(const Fault& fault) {
+void sweep(const Fault& fault, Model::Tour tour) {
   const char* const tours = std::getenv("MEMFERRY_TEST_TOURS");
   std::size_t runs = 0;
   for (std::uint64_t seed = test_seed(); seed < test_seed() + (tours ? std::stoul(tours) : fault.quick_tours); ++seed) {
@@ -85,7 +85,7 @@ void sweep(const Fault& fault) {
       int growths = 0;
       for (std::ptrdiff_t before = -1; growths < 20 && live_heap_allocations() > before; ++growths) {
         before = live_heap_allocations();
-        ASSERT_NO_THROW(reached = run_once(fault, seed, n));
+        ASSERT_NO_THROW(reached = run_once(fault, tour, seed, n));
         if (fault.driver_keeps_heap) break;
       }
       EXPECT_LT(growths, 20) << "host memory leaks";
@@ -95,6 +95,14 @@ void sweep(const Fault& fault) {
   }
   std::cout << runs << " calls were failed\n";
   EXPECT_GT(runs, 0U);
+}
+
+void sweep(const Fault& fault) {
+#ifndef __SANITIZE_THREAD__  // it has nothing to see where there is one thread
+  sweep(fault, Model::Tour::calls);
+#endif
+  SCOPED_TRACE("the tour of Requests");
+  if (!testing::Test::HasFailure()) sweep(fault, Model::Tour::requests);
 }
 
 template <class Function>

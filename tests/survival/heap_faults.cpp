@@ -1,6 +1,6 @@
 #include "survival/heap_faults.hpp"
 
-#include <dlfcn.h>
+#include <link.h>
 #include <sys/prctl.h>
 
 #include <algorithm>
@@ -20,9 +20,17 @@ constinit std::atomic<bool> has_failed{false};
 constinit thread_local bool has_set_faults = false;
 constinit std::atomic<std::ptrdiff_t> live{0};
 
+/// dladdr would search the symbols too, at several times the cost of the rest of a sweep.
 bool is_in_library(const void* code) {
-  Dl_info found{};
-  return dladdr(code, &found) != 0 && std::strstr(found.dli_fname, "libmemferry.so");
+  const auto is_its = [](dl_phdr_info* file, std::size_t, void* address) {
+    if (!std::strstr(file->dlpi_name, "libmemferry.so")) return 0;
+    const std::uintptr_t offset = reinterpret_cast<std::uintptr_t>(address) - file->dlpi_addr;
+    const auto holds = [=](const ElfW(Phdr) & part) {
+      return part.p_type == PT_LOAD && offset - part.p_vaddr < part.p_memsz;
+    };
+    return std::any_of(file->dlpi_phdr, file->dlpi_phdr + file->dlpi_phnum, holds) ? 1 : -1;
+  };
+  return dl_iterate_phdr(is_its, const_cast<void*>(code)) == 1;
 }
 
 bool is_schedulers_thread() {
@@ -33,7 +41,9 @@ bool is_schedulers_thread() {
 }
 
 bool is_to_fail(const void* caller) {
-  if (countdown == 0 || !(has_set_faults || is_schedulers_thread())) return false;
+  if (countdown == 0) return false;
+  static thread_local const bool is_schedulers = is_schedulers_thread();
+  if (!has_set_faults && !is_schedulers) return false;
   if (counted == Callers::library && !is_in_library(caller)) return false;
   std::size_t left = countdown;
   while (left != 0 && !(left == 1 && kind_of_shortage == Shortage::lasts) &&

@@ -82,10 +82,14 @@ Model::~Model() {
 
 std::size_t Model::live_homes() { return homes; }
 
-std::size_t Model::tour_length() { return kind_count + 2 * steps.size(); }
+std::size_t Model::tour_length(Tour tour) {
+  return kind_count + 2 * (tour == Tour::requests ? request_step_count : steps.size() - request_step_count);
+}
 
-void Model::tour_step(std::size_t index) {
-  if (index >= kind_count) return take(steps[(index - kind_count) % steps.size()].first);
+void Model::tour_step(Tour tour, std::size_t index) {
+  const std::span all(steps);
+  const auto own = tour == Tour::requests ? all.last(request_step_count) : all.first(all.size() - request_step_count);
+  if (index >= kind_count) return take(own[(index - kind_count) % own.size()].first);
   current_ = index % stream_count;
   make(static_cast<Kind>(index));
 }

@@ -32,9 +32,11 @@ class Model {
 
   /// Each step is at least one call that moves or manages memory. They throw what the library throws, and WrongBytes.
   void random_step();
-  /// The steps of a tour make memory of each kind and then take every other kind of step.
-  static std::size_t tour_length();
-  void tour_step(std::size_t index);
+  /// The steps of a tour make memory of each kind and then take every other kind of step. A sweep's cost is the square
+  /// of a tour's length, so the Requests have one of their own.
+  enum class Tour { calls, requests };
+  static std::size_t tour_length(Tour tour);
+  void tour_step(Tour tour, std::size_t index);
   /// After a step has failed: gives up what it was writing. Throws if a stream has failed.
   void recover();
   void verify_all();
@@ -77,6 +79,7 @@ class Model {
 
   using Step = void (Model::*)();
   static const std::vector<std::pair<Step, int>> steps;
+  static constexpr std::size_t request_step_count = 3;  // the last of them
 
   // model.cpp: chance, regions and order.
   std::size_t below(std::size_t limit) { return random_() % limit; }

@@ -20,6 +20,19 @@ constexpr unsigned polls_to_run = 3;
 constexpr std::array junk{std::byte{0xDE}, std::byte{0xFA}, std::byte{0xFF}, std::byte{0xC5},
                           std::byte{0xF7}, std::byte{0xA9}, std::byte{0xFE}};
 
+/// Fresh pages, which no other thread knows of. A sanitizer would take four times their size to watch this.
+[[gnu::no_sanitize("address", "thread", "undefined")]] void fill_with_junk(std::byte* to, Size bytes) {
+  using Word [[gnu::may_alias]] = std::uint64_t;
+  Word words[junk.size()];  // NOLINT(modernize-avoid-c-arrays): std::array's members would be watched
+  for (Size i = 0; i < sizeof words; ++i) reinterpret_cast<std::byte*>(words)[i] = junk[i % junk.size()];
+  Size at = 0;
+  for (; bytes - at >= sizeof words; at += sizeof words) {
+    auto* const out = reinterpret_cast<Word*>(to + at);
+    for (Size i = 0; i < sizeof words / sizeof(Word); ++i) out[i] = words[i];
+  }
+  for (; at < bytes; ++at) to[at] = junk[at % junk.size()];
+}
+
 /// The device memory of all sim devices, so that its addresses can be told from host memory.
 struct DeviceMemory {
   std::mutex mutex;  // guards the map
@@ -29,9 +42,7 @@ struct DeviceMemory {
 struct SimStorage final : PageStorage {
   SimStorage(std::shared_ptr<SimState> counts, Memory memory, Size bytes, Size alignment)
       : PageStorage(bytes, alignment, any_numa_node), state(std::move(counts)) {
-    const Size whole = bytes - bytes % junk.size();
-    cpu_fill(host, whole, junk);
-    std::memcpy(host + whole, junk.data(), bytes - whole);
+    fill_with_junk(host, bytes);
     if (memory == Memory::device) {
       host = nullptr;
       auto& all = per_process<DeviceMemory>();

@@ -10,8 +10,14 @@ namespace {
 
 /// Its own inverse. Every byte changes.
 void scramble(Range range) {
-  std::byte* const bytes = range.data();
-  for (Size i = 0, count = range.size(); i < count; ++i) bytes[i] ^= std::byte{0xD7};
+  // In blocks, since a sanitizer checks each access.
+  using Block [[gnu::vector_size(16), gnu::may_alias]] = unsigned char;
+  constexpr unsigned char mask = 0xD7;
+  auto* next = reinterpret_cast<unsigned char*>(range.data());
+  unsigned char* const end = next + range.size();
+  for (; next != end && address_of(next) % sizeof(Block) != 0; ++next) *next ^= mask;
+  for (; static_cast<Size>(end - next) >= sizeof(Block); next += sizeof(Block)) *reinterpret_cast<Block*>(next) ^= mask;
+  for (; next != end; ++next) *next ^= mask;
 }
 
 }  // namespace
