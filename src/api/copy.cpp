@@ -13,8 +13,10 @@ static_assert(static_cast<int>(Route::staged) == MFY_ROUTE_STAGED &&
               static_cast<int>(Route::packed) == MFY_ROUTE_PACKED && static_cast<int>(MapMode::read) == MFY_MAP_READ &&
               static_cast<int>(MapMode::overwrite) == MFY_MAP_OVERWRITE);
 
+/// The sides come by reference: a vector copy of members that the caller has just stored one by one would stall.
 template <class From, class To>
-mfy_status copy_now(mfy_stream* stream, From from, To to, const mfy_copy_options* options, mfy_transfer* transfer) {
+mfy_status copy_now(mfy_stream* stream, const From& from, const To& to, const mfy_copy_options* options,
+                    mfy_transfer* transfer) {
   return api_call([&] {
     Stream& on = from_c(stream);
     const auto given = from_c(from);
