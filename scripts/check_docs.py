@@ -21,7 +21,7 @@ def squeezed(code: str) -> str:
 
 
 def main() -> int:
-    sources = [squeezed(path.read_text()) for path in tracked("examples", "tests") if path.suffix != ".md"]
+    sources = [squeezed(path.read_text()) for path in tracked("examples", "tests") if path.suffix not in (".md", ".gz")]
     faults = []
     for page in tracked("*.md"):
         text = page.read_text()
