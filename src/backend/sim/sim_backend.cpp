@@ -23,12 +23,14 @@ constexpr std::array junk{std::byte{0xDE}, std::byte{0xFA}, std::byte{0xFF}, std
 /// Fresh pages, which no other thread knows of. A sanitizer would take four times their size to watch this.
 [[gnu::no_sanitize("address", "thread", "undefined")]] void fill_with_junk(std::byte* to, Size bytes) {
   using Word [[gnu::may_alias]] = std::uint64_t;
-  Word words[junk.size()];  // NOLINT(modernize-avoid-c-arrays): std::array's members would be watched
-  for (Size i = 0; i < sizeof words; ++i) reinterpret_cast<std::byte*>(words)[i] = junk[i % junk.size()];
+  constexpr Size count = junk.size();
+  constexpr Size period = count * sizeof(Word);
+  Word words[count];  // NOLINT(modernize-avoid-c-arrays): std::array's members would be watched
+  for (Size i = 0; i < period; ++i) reinterpret_cast<std::byte*>(words)[i] = junk[i % junk.size()];
   Size at = 0;
-  for (; bytes - at >= sizeof words; at += sizeof words) {
+  for (; bytes - at >= period; at += period) {
     auto* const out = reinterpret_cast<Word*>(to + at);
-    for (Size i = 0; i < sizeof words / sizeof(Word); ++i) out[i] = words[i];
+    for (Size i = 0; i < count; ++i) out[i] = words[i];
   }
   for (; at < bytes; ++at) to[at] = junk[at % junk.size()];
 }
