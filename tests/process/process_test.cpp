@@ -70,15 +70,18 @@ TEST_F(Process, AChildGetsForkedFromInheritedHandlesAndCanReadPinnedMemory) {
   EXPECT_SILENT_EXIT([] {
     const auto pinned = mf::Device::open().allocate<int>(10, mf::Memory::pinned);
     pinned.span()[9] = 42;
-    // The work is pending during the fork, and its thread holds none of a sanitizer's locks.
-    std::atomic<bool> is_held{false};
+    // The work is pending during the fork, and its thread holds none of a sanitizer's locks. Those are taken to
+    // remember each new call stack, so the thread first goes round its loop a few times.
+    std::atomic<int> rounds_held{0};
+    std::atomic<bool> ran_in_call{false};
     std::atomic<bool> has_forked{false};
     statics.queue_work([&, caller = std::this_thread::get_id()] {
-      is_held = true;
-      while (!has_forked && std::this_thread::get_id() != caller) usleep(1000);
+      ran_in_call = std::this_thread::get_id() == caller;
+      for (; !has_forked && !ran_in_call; ++rounds_held) usleep(1000);
     });
     const mf::Backend backend = statics.device.info().backend;
-    while (!is_held && (backend == mf::Backend::host || backend == mf::Backend::opencl)) usleep(1000);
+    const bool runs_by_itself = backend == mf::Backend::host || backend == mf::Backend::opencl;
+    while (rounds_held < 20 && runs_by_itself && !ran_in_call) usleep(1000);
     expect_child_to_pass([&] {
       EXPECT_FAILS(forked, statics.stream.sync(), "fork");
       EXPECT_FAILS(forked, statics.device.allocate<int>(1));
