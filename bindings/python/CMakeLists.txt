@@ -14,7 +14,7 @@ find_package(nanobind CONFIG REQUIRED)
 nanobind_add_module(memferry_python NB_DOMAIN memferry NB_SUPPRESS_WARNINGS
   native/copies.cpp native/devices.cpp native/dlpack.cpp native/files.cpp native/hot_methods.cpp native/interpreter.cpp
   native/layouts.cpp native/module.cpp native/package.cpp native/producers.cpp native/requests.cpp native/sides.cpp
-  native/streams.cpp native/tensors.cpp native/views.cpp)
+  native/streams.cpp native/tensor_files.cpp native/tensors.cpp native/views.cpp)
 target_link_libraries(memferry_python PRIVATE memferry memferry_warnings)
 target_include_directories(memferry_python PRIVATE ${PROJECT_SOURCE_DIR}/src)  # for DLPack's structs alone
 # These hold the path of a small copy. The rest is optimised for size, which also compiles sooner.

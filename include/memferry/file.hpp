@@ -21,7 +21,16 @@ struct FileOptions {
   Route route = Route::none;       ///< Forces `direct` or `staged`, or throws `unsupported`.
   /// Of the Tensors that a load allocates for float64, float32, float16 and bfloat16; one of those. Others keep theirs.
   std::optional<DType> dtype{};
-  bool convert = false;  ///< A load converts to the type of a Tensor that it is given, as CopyOptions says.
+  bool convert = false;        ///< A load converts to the type of a Tensor that it is given, as CopyOptions says.
+  bool through_cache = false;  ///< A large read of what is not cached does not choose direct I/O by itself.
+  /// write_file writes into the file as it is, from there on, and creates it if there is none.
+  std::optional<std::size_t> offset{};
+  bool durable = true;  ///< A write or a save waits for the disk.
+  /// Unless it is zero, save_safetensors writes a model's folder, in shards of at most this many bytes of tensors.
+  std::size_t max_shard_bytes = 0;
+  /// The most that a save in the background copies into its snapshot; by default a quarter of the available memory.
+  std::optional<std::size_t> snapshot_bytes{};
+  bool wait_for_snapshot = true;  ///< If not, such a save returns at once: see Request::wait_for_snapshot.
 };
 
 /// The bytes at `offset` in a file, and the Buffer that they fill.
@@ -58,6 +67,13 @@ inline mfy_file_options to_c(const FileOptions& options) {
   c.direct_io = options.direct_io;
   c.convert = options.convert;
   if (options.dtype) c.dtype = options.dtype->c_handle();
+  c.through_cache = options.through_cache;
+  c.in_place = options.offset.has_value();
+  c.offset = options.offset.value_or(0);
+  c.skip_sync = !options.durable;
+  c.max_shard_bytes = options.max_shard_bytes;
+  if (options.snapshot_bytes) c.snapshot_bytes = std::max<std::size_t>(*options.snapshot_bytes, 1);
+  c.skip_snapshot_wait = !options.wait_for_snapshot;
   return c;
 }
 
@@ -75,14 +91,28 @@ inline std::vector<mfy_buffer> to_c(const std::vector<FilePart>& parts) {
   return list;
 }
 
+/// For work in the background, which refuses a progress function.
+inline mfy_file_options to_c_for_request(const FileOptions& options) {
+  mfy_file_options c = to_c(options);
+  if (options.progress) c.progress.report = [](void*, std::uint64_t, std::uint64_t) { return true; };
+  return c;
+}
+
+/// Calls `start(const mfy_file_options*, mfy_request**)`.
+template <class Start>
+Request start_with(const FileOptions& options, Start&& start) {
+  const mfy_file_options c = to_c_for_request(options);
+  mfy_request* request = nullptr;
+  check(start(&c, &request));
+  return Request::from_c(request);
+}
+
 template <class Start, class List>
 Request start_on_file(Start start, const Stream& stream, const std::filesystem::path& path, const List& list,
                       const FileOptions& options) {
-  mfy_file_options c = to_c(options);
-  if (options.progress) c.progress.report = [](void*, std::uint64_t, std::uint64_t) { return true; };  // to be refused
-  mfy_request* request = nullptr;
-  check(start(stream.c_handle(), to_c(path), list.data(), list.size(), &c, &request));
-  return Request::from_c(request);
+  return start_with(options, [&](const mfy_file_options* c, mfy_request** request) {
+    return start(stream.c_handle(), to_c(path), list.data(), list.size(), c, request);
+  });
 }
 
 /// Calls `call(const mfy_file_options*, mfy_transfer*)`.
@@ -124,7 +154,7 @@ inline Transfer read_file(const Stream& stream, const std::filesystem::path& pat
 }
 
 /// Makes the Buffers, one after another, the whole contents of the file, and returns when that is on the disk. The file
-/// is replaced atomically: a failure or a kill leaves the old one whole.
+/// is replaced atomically: a failure or a kill leaves the old one whole. With an `offset` it is written in place.
 inline Transfer write_file(const Stream& stream, const std::filesystem::path& path, const std::vector<FilePart>& parts,
                            const FileOptions& options = {}) {
   const std::vector<mfy_buffer> list = detail::to_c(parts);

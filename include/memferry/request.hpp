@@ -49,6 +49,9 @@ class Request : public detail::Handle<Request, mfy_request, mfy_request_retain, 
     return done;
   }
 
+  /// Waits until its memory may be changed: for a save, until it has read its Tensors, and for any other to its end.
+  void wait_for_snapshot() const { detail::check(mfy_request_wait_for_snapshot(c_handle())); }
+
   /// Asks a transfer to stop, and does not wait for that. It then fails with `cancelled` and may have written a part of
   /// its destination, unless it was as good as done. An unfinished message throws `unsupported`.
   void cancel() const { detail::check(mfy_request_cancel(c_handle())); }

@@ -143,6 +143,12 @@ template <class Struct>
 inline constexpr Size first_size_of = sizeof(Struct);
 template <>
 inline constexpr Size first_size_of<mfy_sim_options> = offsetof(mfy_sim_options, link_bytes_per_second);
+template <>
+inline constexpr Size first_size_of<mfy_file_options> = offsetof(mfy_file_options, offset);
+template <>
+inline constexpr Size first_size_of<mfy_tensor_file_info> = offsetof(mfy_tensor_file_info, stamp);
+template <>
+inline constexpr Size first_size_of<mfy_entry> = offsetof(mfy_entry, stored_type);
 
 void read_sized(const void* given, void* known, Size known_size, Size first_size);
 void check_output(const void* output);

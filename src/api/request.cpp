@@ -50,6 +50,10 @@ mfy_status mfy_request_wait_for(mfy_request* request, uint64_t timeout_ns, bool*
   });
 }
 
+mfy_status mfy_request_wait_for_snapshot(mfy_request* request) {
+  return api_call([&] { from_c(request).wait_for_snapshot(); });
+}
+
 mfy_status mfy_request_wait_all(mfy_request* const* requests, uint64_t count, mfy_transfer* transfers) {
   return api_call([&] {
     if (count != 0 && !requests) refuse_null("the list of requests");

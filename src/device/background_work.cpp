@@ -129,6 +129,17 @@ bool BackgroundWork::has_failed() const {
   return failure_.has_value();
 }
 
+std::optional<Failure> BackgroundWork::failure() const {
+  const std::lock_guard lock(mutex_);
+  return failure_;
+}
+
+void BackgroundWork::leave_failure_to_another() {
+  const std::lock_guard lock(mutex_);
+  has_told_of_failure_ = true;
+  is_reported_by_another_ = true;
+}
+
 bool BackgroundWork::has_failed_with(const Failure& failure) const {
   const std::lock_guard lock(mutex_);
   return failure_ && failure_->is_same_as(failure);
@@ -233,7 +244,7 @@ void BackgroundWork::settle_all_at_exit() noexcept {
     wait_while_moving();
     for (const auto& work : all) {
       if (work->phase() == Phase::finished) continue;
-      if (work->is_lasting_)
+      if (work->is_lasting_ && !work->is_reported_by_another_)
         say_unheard({Code::cancelled, text("the process exits before ", work->what_, " can finish")});
       work->cancel();
     }

@@ -52,6 +52,9 @@ class BackgroundWork : public std::enable_shared_from_this<BackgroundWork> {
   /// Once it has finished.
   bool has_failed() const;
   bool has_failed_with(const Failure& failure) const;
+  std::optional<Failure> failure() const;
+  /// Other work will fail with it, and that is the one to be reported if nobody waits.
+  void leave_failure_to_another();
 
   /// Waits for the open work that writes the allocation or, for one who `writes`, uses it. Reports a failure of work
   /// that was writing it.
@@ -102,6 +105,7 @@ class BackgroundWork : public std::enable_shared_from_this<BackgroundWork> {
   std::atomic<bool> is_in_storage_{false};
   std::atomic<bool> is_concluded_{false};
   std::atomic<bool> has_let_go_{false};
+  std::atomic<bool> is_reported_by_another_{false};
 
   mutable std::mutex mutex_;  // guards all below; only the checker's and the deferred list's are taken under it
   std::condition_variable changed_;

@@ -4,6 +4,7 @@
 #include "base/cpu/thread_pool.hpp"
 #include "base/settings.hpp"
 #include "device/deferred.hpp"
+#include "memory/snapshot_memory.hpp"
 
 #include <bit>
 
@@ -102,6 +103,7 @@ void Device::trim() {
   exports_.wait();
   collect_deferred();
   allocator_.trim();
+  SnapshotMemory::trim();
   tell_observers(&Observer::memory_changed, *this);
 }
 

@@ -32,6 +32,8 @@ class Request {
   virtual Progress progress() const = 0;
   /// Orders the stream's later work after it, or reports its failure.
   virtual void order_before(Stream& stream) = 0;
+  /// Waits until its memory may be changed. Only a save has anything left to do then.
+  virtual void wait_for_snapshot() { wait(); }
 
   bool wait_until(Clock::time_point deadline) {
     if (!finishes_by(deadline)) return false;

@@ -135,6 +135,13 @@ class Stream : public Counted<Stream> {
 
   std::atomic<Size> open_mappings{0};
   AbandonedWork abandoned;  // of Requests that were started here; a sync waits for it
+  /// Only a queue of the scheduler's has this. One thread submits all its steps, so that its transfers, which are
+  /// planned long before they run, need only one workspace between them.
+  struct SharedWorkspace {
+    SpinLock lock;  // guards the pointer
+    std::weak_ptr<const Ref<Allocation>> memory;
+  };
+  std::optional<SharedWorkspace> shared_workspace;
 
  private:
   void order_after_previous_owners(Accesses accesses) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "formats/gguf.hpp"
 #include "formats/npy.hpp"
 
 namespace mfy {
@@ -53,8 +54,8 @@ bool is_html(std::string_view text) {
 }
 
 [[noreturn]] void refuse_zip(const char* why) {
-  refuse_format(why, " a zip archive, as .npz files and PyTorch checkpoints are; unpack its .npy files, or convert it",
-                " to safetensors");
+  refuse_format(why, " a zip archive, as .npz files and PyTorch checkpoints are; Python's memferry.load reads the",
+                " first, and memferry.torch.load_file the second");
 }
 
 void refuse_stand_ins(std::string_view start, std::string_view text) {
@@ -71,6 +72,10 @@ Content from_name(std::string_view name, std::string_view start) {
   const auto ends_with = [&](std::initializer_list<std::string_view> endings) {
     return std::ranges::any_of(endings, [&](std::string_view ending) { return lower.ends_with(ending); });
   };
+  if (ends_with({".gguf"})) {
+    refuse_format(start.empty() ? "it is empty"
+                                : "it is not the GGUF file that its name says: it lacks the magic GGUF");
+  }
   if (!ends_with({".npy", ".safetensors", ".index.json", ".npz", ".pkl", ".pickle", ".pt", ".pth", ".ckpt"})) {
     return Content::raw;
   }
@@ -91,6 +96,7 @@ Content from_name(std::string_view name, std::string_view start) {
 Content detect(std::string_view name, std::string_view start) {
   if (start.starts_with(npy::magic)) return Content::npy;
   if (is_safetensors(start)) return Content::safetensors;  // before the others, as its length may look like their magic
+  if (gguf::is_gguf(start)) return Content::gguf;
   const std::string_view text = without_blanks(without_byte_order_mark(start));
   if (text.starts_with('{') && has(text, "\"weight_map\"")) return Content::index;
   refuse_stand_ins(start, text);

@@ -8,10 +8,10 @@ namespace mfy {
 /// How much of a file `detect` wants to see.
 inline constexpr Size detect_bytes = 64 * kib;
 
-enum class Content { raw, npy, safetensors, index };
+enum class Content { raw, npy, safetensors, gguf, index };  // the first are numbered like Format
 
 constexpr Format format_of(Content content) {
-  return content == Content::raw ? Format::raw : content == Content::npy ? Format::npy : Format::safetensors;
+  return content == Content::index ? Format::safetensors : static_cast<Format>(content);
 }
 
 /// The content decides. The name only turns a file that claims no format into an error, if it promises one. So does

@@ -34,7 +34,7 @@ HeaderPlace checked(HeaderPlace place, Size file_size) {
 }
 
 Size bits_in(const Entry& entry) {
-  Size bits = entry.dtype.bits;
+  Size bits = entry.dtype.size_bits();
   bool is_empty = false;
   for (const Size count : entry.shape) {
     is_empty = is_empty || count == 0;
@@ -42,6 +42,11 @@ Size bits_in(const Entry& entry) {
   }
   if (bits < Size{1} << 60) return is_empty ? 0 : bits;
   refuse_format("the size of ", tensor_named(entry.name), " overflows: its shape is ", shape_text(entry.shape));
+}
+
+std::string five_digits(Size number) {
+  const std::string digits = std::to_string(number);
+  return std::string(5 - std::min<Size>(digits.size(), 5), '0') + digits;
 }
 
 std::string tensor_named(std::string_view name) {

@@ -15,7 +15,7 @@
 namespace mfy {
 
 /// Numbered like its namesake in the C API.
-enum class Format : std::int32_t { raw, npy, safetensors };
+enum class Format : std::int32_t { raw, npy, safetensors, gguf };
 
 /// A dense tensor in a file.
 struct Entry {
@@ -27,6 +27,10 @@ struct Entry {
   std::uint32_t shard = 0;
   bool column_major = false;
   std::uint8_t swap = 0;  // the size of its numbers if they are big-endian
+  /// What the file calls a type that is none of ours, and loads as bytes: a quantisation, or a record of NumPy's.
+  std::string stored_type{};
+  Size row_elements = 0;  // if it is quantised: of its last axis, which the shape counts in bytes
+  bool is_void = false;   // the file gives only the size of an element
 };
 
 /// An element type by its name in a format, and by its name here.
@@ -48,6 +52,7 @@ struct Header {
 struct HeaderPlace {
   Size offset = 0;
   Size size = 0;
+  bool is_utf8 = true;  // or else Latin-1
 
   Size end() const { return offset + size; }
 };
@@ -67,6 +72,8 @@ HeaderPlace checked(HeaderPlace place, Size file_size);
 /// The bits that the entry's shape and type call for. Fails if they, or a stride, are more than a layout can count.
 Size bits_in(const Entry& entry);
 
+/// "00003", as shards are numbered.
+std::string five_digits(Size number);
 /// "tensor 'name'", or "the tensor" if it has no name.
 std::string tensor_named(std::string_view name);
 /// "[2, 3]"

@@ -19,7 +19,12 @@ struct LoadRequest {
   Ref<Tensor> tensor{};  // the one to load into; if there is none, the load puts a new one here
 };
 
-/// Checks every request before it allocates or writes anything.
+/// Each checks every request before it allocates or writes anything.
 Transfer load(Stream& stream, const TensorFile& file, std::span<LoadRequest> requests, const FileOptions& options);
+Ref<Request> start_load(Stream& stream, TensorFile& file, std::span<LoadRequest> requests, const FileOptions& options);
+
+/// Makes the same checks, and gives what each request would allocate.
+std::vector<Size> bytes_to_allocate(Stream& stream, const TensorFile& file, std::span<LoadRequest> requests,
+                                    const FileOptions& options);
 
 }  // namespace mfy

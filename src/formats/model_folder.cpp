@@ -1,8 +1,10 @@
 #include "formats/model_folder.hpp"
 
 #include <algorithm>
+#include <charconv>
 #include <filesystem>
-#include <optional>
+#include <map>
+#include <set>
 
 #include "base/os/descriptor.hpp"
 #include "formats/header.hpp"
@@ -11,34 +13,6 @@ namespace mfy {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr std::string_view index_ending = ".index.json";
-
-/// Hidden files are left out: macOS leaves a "._" twin beside each file that it copies.
-std::vector<std::string> names_in(const std::string& folder, std::string_view ending) {
-  std::vector<std::string> names;
-  std::error_code error;
-  for (fs::directory_iterator next(folder, error), end; !error && next != end; next.increment(error)) {
-    std::string name = next->path().filename();
-    if (name.ends_with(ending) && !name.starts_with('.')) names.push_back(std::move(name));
-  }
-  if (error) refuse_file("list", folder, error.value());
-  std::ranges::sort(names);
-  return names;
-}
-
-/// As in "model-00001-of-00004.safetensors".
-bool is_named_as_shard(std::string_view name) {
-  const Size at = name.rfind("-of-");
-  return at != std::string_view::npos && name.find_first_not_of("0123456789", at + 4) > at + 4 &&
-         name.find("-of-00001.") == std::string_view::npos;
-}
-
-/// A link that points to nothing counts, so that the error is about that file.
-bool is_listed(const fs::path& path) {
-  std::error_code ignored;
-  return fs::exists(fs::symlink_status(path, ignored));
-}
 
 /// Its links only lead to open files, as /dev/stdin does, and what stands beside them is no part of any model.
 bool holds_descriptors(const fs::path& folder) {
@@ -51,33 +25,199 @@ bool holds_descriptors(const fs::path& folder) {
   throw Failure(Code::not_found, text("cannot load the folder ", in_quotes(path), ": ", why), ENOENT);
 }
 
+/// "'a', 'b' and 'c'"
+std::string listed(const std::vector<std::string>& names) {
+  constexpr Size most_shown = 12;
+  std::string list;
+  for (Size i = 0; i < std::min(names.size(), most_shown); ++i) {
+    list += text(i == 0 ? "" : i + 1 == names.size() ? " and " : ", ", in_quotes(names[i]));
+  }
+  return names.size() > most_shown ? text(list, " and ", names.size() - most_shown, " more") : list;
+}
+
+bool remove_ending(std::string_view& name, std::string_view ending) {
+  const bool has_it = name.ends_with(ending);
+  if (has_it) name.remove_suffix(ending.size());
+  return has_it;
+}
+
+/// The models in a folder, by the names of their files. transformers and diffusers put a variant before the last dot:
+/// "model.fp16.safetensors", "model.safetensors.index.fp16.json", and for its shards "model.fp16-00001-of-...".
+class ModelsInFolder {
+ public:
+  explicit ModelsInFolder(std::string path) : path_(std::move(path)) {
+    const std::vector<std::string> names = names_in(path_);
+    for (const std::string& name : names) add_safetensors(name);
+    if (!models_.empty() || !shards_.empty()) return;
+    for (const std::string& name : names) add_gguf(name);
+  }
+
+  bool has_any() const { return !models_.empty(); }
+
+  ModelFiles choose(std::string_view variant) {
+    if (!variant.empty()) keep_variant(variant);
+    const std::set<std::string> plain = stems();
+    std::erase_if(models_,
+                  [&](const auto& model) { return variant.empty() && plain.contains(without_variant(model.first)); });
+    if (models_.contains("model")) return in_folder(models_["model"]);
+    // Beside an index, the other files may be its shards.
+    const auto lacks_index = [](const auto& model) { return model.second.index.empty(); };
+    if (!std::ranges::all_of(models_, lacks_index)) {
+      std::erase_if(models_, lacks_index);
+    } else if (variant.empty() || models_.empty()) {
+      check_no_lone_shard();
+    }
+    if (models_.size() == 1) return in_folder(models_.begin()->second);
+    check_no_pipeline();
+    if (models_.empty())
+      refuse_folder(path_, "it has no model.safetensors.index.json and no .safetensors file or .gguf file");
+    refuse_format("cannot load the folder ", in_quotes(path_), ": it has ", models_.size() == 2 ? "both " : "",
+                  listed(file_names()), "; name the one to load, or its variant");
+  }
+
+ private:
+  /// Empty if it has none.
+  static std::string without_variant(const std::string& stem) {
+    const Size dot = stem.rfind('.');
+    return stem.substr(0, dot == std::string::npos ? 0 : dot);
+  }
+
+  void add_safetensors(const std::string& name) {
+    constexpr std::string_view index_mark = ".safetensors.index";
+    std::string_view stem = name;
+    if (const Size mark = name.rfind(index_mark); remove_ending(stem, ".json") && mark != std::string::npos) {
+      const std::string_view variant = stem.substr(mark + index_mark.size());
+      if (variant.empty() || variant[0] == '.') models_[text(stem.substr(0, mark), variant)].index = name;
+    } else if (stem = name; remove_ending(stem, safetensors_ending)) {
+      const std::optional<ShardName> shard = ShardName::of(name);
+      shard && shard->count > 1 ? shards_.push_back(name) : static_cast<void>(models_[std::string(stem)].single = name);
+    }
+  }
+
+  /// Any part of a split model stands for them all.
+  void add_gguf(const std::string& name) {
+    std::string_view stem = name;
+    if (!remove_ending(stem, ".gguf")) return;
+    if (const std::optional<ShardName> part = ShardName::of(name)) stem = part->stem;
+    models_.try_emplace(std::string(stem), ModelFiles{name, {}});
+  }
+
+  std::set<std::string> stems() const {
+    std::set<std::string> all;
+    for (const auto& [stem, files] : models_) all.insert(stem);
+    return all;
+  }
+
+  std::vector<std::string> file_names() const {
+    std::vector<std::string> names;
+    for (const auto& [stem, files] : models_) names.push_back(files.single.empty() ? files.index : files.single);
+    return names;
+  }
+
+  void keep_variant(std::string_view variant) {
+    const std::vector<std::string> all = file_names();
+    std::erase_if(models_, [&](const auto& model) {
+      return !model.first.ends_with(text(".", variant)) && !model.first.ends_with(text("-", variant));
+    });
+    std::erase_if(shards_,
+                  [&](const std::string& shard) { return shard.find(text(".", variant)) == std::string::npos; });
+    if (has_any() || !shards_.empty()) return;
+    check_no_pipeline();
+    refuse_folder(path_, text("it has no variant ", in_quotes(variant), all.empty() ? "" : ", but only ", listed(all)));
+  }
+
+  /// One that belongs to no variant with an index.
+  void check_no_lone_shard() const {
+    for (const std::string& name : shards_) {
+      const ShardName shard = ShardName::of(name).value_or(ShardName{});
+      const std::string stem =
+          text(shard.stem, shard.ending.substr(0, shard.ending.size() - safetensors_ending.size()));
+      if (models_.contains(stem) || models_.contains(without_variant(stem))) continue;
+      refuse_folder(path_, text("it has the shard ", in_quotes(name), ", but no model.safetensors.index.json"));
+    }
+  }
+
+  void check_no_pipeline() const {
+    if (!is_listed(fs::path(path_) / "model_index.json")) return;
+    std::vector<std::string> parts = names_in(path_);
+    std::erase_if(parts, [this](const std::string& name) {
+      bool has_model = false;
+      ignore_errors([&] { has_model = ModelsInFolder(fs::path(path_) / name).has_any(); });
+      return !has_model;
+    });
+    if (parts.empty()) return;
+    refuse_folder(path_, text("it is a diffusers pipeline; load the folder of one of its parts, ", listed(parts)));
+  }
+
+  ModelFiles in_folder(const ModelFiles& names) const {
+    const auto path_of = [this](const std::string& name) {
+      return name.empty() ? name : (fs::path(path_) / name).native();
+    };
+    return {path_of(names.single), path_of(names.index)};
+  }
+
+  std::string path_;
+  std::map<std::string, ModelFiles> models_;  // by their stems, which end in the variant
+  std::vector<std::string> shards_;
+};
+
+/// Those of the two that are there.
+ModelFiles file_or_its_index(const std::string& single) {
+  const std::string index = text(single, index_ending);
+  return {is_listed(single) ? single : "", is_listed(index) ? index : ""};
+}
+
 }  // namespace
 
-ModelFiles files_for(const std::string& path) {
-  if (std::error_code ignored; !fs::is_directory(path, ignored)) return {path, {}};
-  const auto those_named = [&](std::string_view name) {
-    const fs::path single = fs::path(path) / name;
-    const std::string index = text(single.native(), index_ending);
-    return ModelFiles{is_listed(single) ? single : "", is_listed(index) ? index : ""};
-  };
-  if (ModelFiles usual = those_named("model.safetensors"); !usual.single.empty() || !usual.index.empty()) return usual;
+std::optional<ShardName> ShardName::of(std::string_view name) {
+  constexpr std::string_view between = "-of-";
+  const Size middle = name.rfind(between);
+  const Size dash =
+      middle == std::string_view::npos || middle == 0 ? std::string_view::npos : name.rfind('-', middle - 1);
+  if (dash == std::string_view::npos) return {};
+  ShardName parts{name.substr(0, dash), 0, 0, {}};
+  const auto number = std::from_chars(name.begin() + dash + 1, name.end(), parts.number);
+  const auto count = std::from_chars(name.begin() + middle + between.size(), name.end(), parts.count);
+  parts.ending = {count.ptr, name.end()};
+  const bool has_numbers = number.ec == std::errc() && number.ptr == name.begin() + middle && count.ec == std::errc();
+  return has_numbers && parts.ending.starts_with('.') ? std::optional(parts) : std::nullopt;
+}
 
-  for (const char* ending : {".safetensors.index.json", ".safetensors"}) {
-    const std::vector<std::string> names = names_in(path, ending);
-    if (names.empty()) continue;
-    if (is_named_as_shard(names[0])) {
-      refuse_folder(path, text("it has the shard ", in_quotes(names[0]), ", but no model.safetensors.index.json"));
-    }
-    if (names.size() > 1) {
-      refuse_format("cannot load the folder ", in_quotes(path), ": it has both ", in_quotes(names[0]), " and ",
-                    in_quotes(names[1]), "; name the one to load");
-    }
-    if (!names[0].ends_with(index_ending)) return {fs::path(path) / names[0], {}};
-    ModelFiles found = those_named(names[0].substr(0, names[0].size() - index_ending.size()));
-    found.index = fs::path(path) / names[0];
-    return found;
+std::string ShardName::text() const {
+  return mfy::text(stem, "-", five_digits(number), "-of-", five_digits(count), ending);
+}
+
+std::vector<std::string> names_in(const std::string& folder) {
+  std::vector<std::string> names;
+  std::error_code error;
+  for (fs::directory_iterator next(folder, error), end; !error && next != end; next.increment(error)) {
+    if (std::string name = next->path().filename(); !name.starts_with('.')) names.push_back(std::move(name));
   }
-  refuse_folder(path, "it has no model.safetensors.index.json and no .safetensors file");
+  if (error) refuse_file("list", folder, error.value());
+  std::ranges::sort(names);
+  return names;
+}
+
+bool is_listed(const std::string& path) {
+  std::error_code ignored;
+  return fs::exists(fs::symlink_status(path, ignored));
+}
+
+ModelFiles files_for(const std::string& path, std::string_view variant) {
+  if (std::error_code ignored; !fs::is_directory(path, ignored)) {
+    if (!variant.empty() && is_listed(path)) {
+      fail(Code::invalid_argument, "a variant is chosen among the files of a folder, and ", in_quotes(path),
+           " is none");
+    }
+    // A save with shards has put an index in that file's place.
+    const ModelFiles found = path.ends_with(safetensors_ending) ? file_or_its_index(path) : ModelFiles{};
+    return found.single.empty() && !found.index.empty() ? found : ModelFiles{path, {}};
+  }
+  if (variant.empty()) {
+    ModelFiles usual = file_or_its_index(fs::path(path) / usual_model_name);
+    if (!usual.single.empty() || !usual.index.empty()) return usual;
+  }
+  return ModelsInFolder(path).choose(variant);
 }
 
 std::string folder_of_index(const std::string& index, std::string_view shard) {

@@ -6,8 +6,9 @@
 namespace mfy::npy {
 
 inline constexpr std::string_view magic = "\x93NUMPY";
+inline constexpr Size start_bytes = 12;
 
-/// `start` is the file's first 12 bytes or more, or all that it has.
+/// `start` is the file's first `start_bytes` or more, or all that it has.
 HeaderPlace locate(std::string_view start, Size file_size);
 
 Entry parse(std::string_view dictionary, HeaderPlace place, Size file_size);

@@ -251,6 +251,12 @@ std::string write(const Header& header) {
   return out + json;
 }
 
+void sort_distinct(std::vector<std::pair<std::string, Size>>& placements) {
+  std::ranges::sort(placements);
+  const auto twice = std::ranges::adjacent_find(placements, {}, [](const auto& each) -> auto& { return each.first; });
+  if (twice != placements.end()) refuse_format("it has a duplicate name: ", in_quotes(twice->first), " appears twice");
+}
+
 Index parse_index(std::string_view json) {
   check_limits_of_index(json);
   Index index;
@@ -281,12 +287,20 @@ Index parse_index(std::string_view json) {
     index.shards.push_back(shard);
   }
   for (auto& [name, shard] : index.placements) shard = in_order[shard];
-  std::ranges::sort(index.placements);
-  const auto twice =
-      std::ranges::adjacent_find(index.placements, {}, [](const auto& each) -> auto& { return each.first; });
-  if (twice != index.placements.end())
-    refuse_format("it has a duplicate name: ", in_quotes(twice->first), " appears twice");
+  sort_distinct(index.placements);
   return index;
+}
+
+std::string write_index(const Index& index, Size total_bytes) {
+  std::string json =
+      text("{\n  \"metadata\": {\n    \"total_size\": ", total_bytes, "\n  },\n  \"", weight_map_key, "\": {");
+  for (const auto& [name, shard] : index.placements) {
+    json += text("\n    ", json_string(name), ": ", json_string(index.shards[shard]), ",");
+  }
+  close(json, '\n');
+  json += "  }\n}\n";
+  format_limits::header_bytes.check("the index", json.size());
+  return json;
 }
 
 }  // namespace mfy::safetensors

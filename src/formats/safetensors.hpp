@@ -31,6 +31,11 @@ struct Index {
   std::vector<std::pair<std::string, Size>> placements;
 };
 
+/// By name. Fails if one appears twice.
+void sort_distinct(std::vector<std::pair<std::string, Size>>& placements);
+
 Index parse_index(std::string_view json);
+/// `total_bytes` is the size of all the tensors.
+std::string write_index(const Index& index, Size total_bytes);
 
 }  // namespace mfy::safetensors

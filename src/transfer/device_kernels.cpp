@@ -119,14 +119,27 @@ bool kernels_may_convert(const Endpoint& end, const Converted& shape, Role role)
 
 Workspace Workspace::take(Stream& stream, Size bytes) {
   Device& device = stream.device();
-  const BlockRequest request{
-      .bytes = std::min(bytes, largest_workspace), .stream = &stream.timeline(), .may_follow = false};
-  Workspace taken;
-  if (!has_kernels(device) || request.bytes > room_in(device, Memory::device)) return taken;
-  if (ignore_errors([&] { taken.memory = allocate(device, Memory::device, request); })) {
-    taken.end = Endpoint::of(device, Slice::of(*taken.memory));
+  bytes = std::min(bytes, largest_workspace);
+  if (!has_kernels(device)) return {};
+  auto& shared = stream.shared_workspace;
+  std::shared_ptr<const Ref<Allocation>> memory;
+  if (shared) {
+    const std::lock_guard lock(shared->lock);
+    memory = shared->memory.lock();
   }
-  return taken;
+  if (!memory || (*memory)->size < bytes) {
+    const BlockRequest request{
+        .bytes = shared ? std::bit_ceil(bytes) : bytes, .stream = &stream.timeline(), .may_follow = false};
+    const auto take_new = [&] {
+      memory = std::make_shared<Ref<Allocation>>(allocate(device, Memory::device, request));
+    };
+    if (request.bytes > room_in(device, Memory::device) || !ignore_errors(take_new)) return {};
+    if (shared) {
+      const std::lock_guard lock(shared->lock);
+      shared->memory = memory;
+    }
+  }
+  return {memory, Endpoint::of(device, Slice::of(**memory).part(0, bytes))};
 }
 
 bool has_kernels(Device& device) {

@@ -31,7 +31,7 @@ struct Workspace {
   static Workspace take(Stream& stream, Size bytes);
   explicit operator bool() const { return static_cast<bool>(memory); }
 
-  Ref<Allocation> memory;
+  std::shared_ptr<const Ref<Allocation>> memory;
   Endpoint end;
 };
 

@@ -1,8 +1,8 @@
 # Tests with Huge in their name need gigabytes. These suites do not depend on the default device:
-set(once Headers*:ModelFolders*:Replacing*:FileStaging*)
+set(once Headers*:ModelFolders*:Replacing*:FileStaging*:ShardedSaves*:GgufFiles*)
 memferry_test_program(file_tests ${CMAKE_CURRENT_SOURCE_DIR})
 foreach(device IN LISTS MEMFERRY_TEST_DEVICES)
-  memferry_add_test(files ON ${device} COMMAND file_tests --gtest_filter=-*Huge*:ObjectStores*:${once})
+  memferry_add_test(files ON ${device} COMMAND file_tests --gtest_filter=-*Huge*:ObjectStores*:FailingSteps*:${once})
 endforeach()
 memferry_add_test(file_formats ON host COMMAND file_tests --gtest_filter=${once})
 
@@ -11,12 +11,14 @@ if(NOT MEMFERRY_SANITIZE)
     memferry_add_test(huge_file ON ${device} COMMAND file_tests --gtest_filter=*Huge* PROPERTIES RESOURCE_LOCK memory)
   endforeach()
 
-  foreach(mock plain_file_system object_store)
+  foreach(mock plain_file_system object_store failing_steps)
     add_library(${mock} MODULE preload/${mock}.c)
     target_link_libraries(${mock} PRIVATE memferry_warnings)
   endforeach()
   memferry_add_test(object_store ON host COMMAND env LD_PRELOAD=$<TARGET_FILE:object_store> $<TARGET_FILE:file_tests>
                     --gtest_filter=ObjectStores*)
+  memferry_add_test(failing_steps ON host COMMAND env LD_PRELOAD=$<TARGET_FILE:failing_steps> $<TARGET_FILE:file_tests>
+                    --gtest_filter=FailingSteps*)
   memferry_add_test(file_fallbacks ON host COMMAND env LD_PRELOAD=$<TARGET_FILE:plain_file_system>
                     $<TARGET_FILE:file_tests> --gtest_filter=Ranges*:Replacing*:-*Huge*)
 endif()

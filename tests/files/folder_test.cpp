@@ -97,3 +97,39 @@ TEST_F(ModelFolders, AFileUnderALeaseOpensOnceThatIsGivenUp) {
   });
   EXPECT_EQ(value_of(mf::TensorFile("a.safetensors"), "t0"), 1);
 }
+
+TEST_F(ModelFolders, TheIndexDecidesBetweenShardsThatHoldOneName) {
+  put("base", safetensors_header(object({member("t0", "U8", "1", 0, 1), member("t1", "U8", "1", 1, 2)})), Bytes{5, 6});
+  for (const char* overlay : {"a", "patch"}) {
+    put_tensor(overlay, "t1", 9);
+    put_index(".", {"base", overlay});
+    const mf::TensorFile file(".");
+    EXPECT_EQ(std::tuple(value_of(file, "t0"), value_of(file, "t1"), file.size_bytes()), std::tuple(5, 9, 5U));
+  }
+}
+
+TEST_F(ModelFolders, AVariantIsTakenIfItIsAskedForOrAlone) {
+  put_tensor("unet.fp16-00001-of-00002.safetensors", "t0", 2);
+  put_tensor("unet.fp16-00002-of-00002.safetensors", "t1", 2);
+  put_index(".", {"unet.fp16-00001-of-00002.safetensors", "unet.fp16-00002-of-00002.safetensors"});
+  fs::rename("model.safetensors.index.json", "unet.safetensors.index.fp16.json");
+  EXPECT_EQ(value_of(mf::TensorFile("."), "t0"), 2);
+  put_tensor("unet.safetensors", "t0", 1);
+  put_tensor("unet.ema.safetensors", "t0", 3);
+  EXPECT_EQ(value_of(mf::TensorFile("."), "t0"), 1);
+  EXPECT_EQ(value_of(mf::TensorFile(".", "fp16"), "t0"), 2);
+  EXPECT_EQ(value_of(mf::TensorFile(".", "ema"), "t0"), 3);
+  EXPECT_FAILS(not_found, mf::TensorFile(".", "bf16"), "no variant 'bf16'", "'unet.ema.safetensors'");
+  EXPECT_FAILS(invalid_argument, mf::TensorFile("unet.safetensors", "fp16"), "folder");
+  fs::remove("unet.safetensors.index.fp16.json");
+  EXPECT_EQ(value_of(mf::TensorFile("."), "t0"), 1);
+  EXPECT_FAILS(not_found, mf::TensorFile(".", "fp16"), "has the shard");
+}
+
+TEST_F(ModelFolders, APipelineIsRefusedWithItsParts) {
+  put("model_index.json", "{}");
+  put("scheduler/config.json", "{}");
+  for (const char* part : {"unet/weights.safetensors", "vae/weights.fp16.safetensors"}) put_tensor(part, "t0", 1);
+  for (const char* variant : {"", "fp16"})
+    EXPECT_FAILS(not_found, mf::TensorFile(".", variant), "pipeline", "parts, 'unet' and 'vae'");
+}

@@ -48,6 +48,8 @@ TEST_F(Headers, OfNpyComeInManySpellings) {
            npy_header(R"({"shape":(3,2),"descr":"<i2","fortran_order":False})"),
            npy_header("{u'fortran_order': False, u'shape': (3L, 2L), u'descr': u'=i2'}\n"),
            npy_header(" {\n'descr'\t: 'i2' , 'shape' : ( 3 , 2 , ) , 'fortran_order' : False }\0\0"s, 3),
+           npy_header("{'descr': 'short', 'shape': (), # by hand\n 'fortran_order': False, 'shape': (+3, 0x2)}"),
+           npy_header("{'descr': '<i02', 'fortran_order': False, 'shape': (      3,      2,), }"),
            npy_header("{'descr':'<i2','fortran_order':False,'shape':(3,2)}" + std::string(100'000, ' '), 2),
        }) {
     put("array.safetensors", header, Bytes(12 + 5));
@@ -56,6 +58,20 @@ TEST_F(Headers, OfNpyComeInManySpellings) {
     EXPECT_EQ(file.format(), mf::Format::npy);
     EXPECT_EQ(std::tuple(entry.dtype, entry.shape, entry.order, entry.big_endian, entry.offset, entry.size_bytes),
               std::tuple(mf::dtype::int16, mf::Shape{3, 2}, mf::Order::row_major, false, header.size(), 12U));
+  }
+}
+
+TEST_F(Headers, OfNpyGiveWhatIsNoNumberAsBytes) {
+  for (const auto& [descr, stored, bytes] : std::vector<std::tuple<std::string, std::string, int>>{
+           {"'<V2'", "<V2", 2},
+           {"'>U3'", ">U3", 12},
+           {"'<M8[ns]'", "<M8[ns]", 8},
+           {"'i4, f8'", "i4, f8", 12},
+           {"[(u'\xe9', '<i2', (2L, 3L)), (('t', 'n'), [('', '|V1'),],)]",
+            "[('\xc3\xa9', '<i2', (2,3,)), (('t', 'n'), [('', '|V1')])]", 13}}) {
+    put("a.npy", array_of(descr, "(5,)"), Bytes(65));
+    const mf::Entry entry = mf::TensorFile("a.npy").entry("");
+    EXPECT_EQ(std::tuple(entry.stored_type, entry.dtype.lanes, entry.shape), std::tuple(stored, bytes, mf::Shape{5}));
   }
 }
 
@@ -70,8 +86,11 @@ TEST_F(Headers, OfNpyAreRefusedWithTheirCause) {
                               {array_of("'<f4'", "(2,)").substr(0, 30), 0, "cut short"},
                               {array_of("'<f4'", "(2, 3)"), 23, "needs 24 bytes, and 23 bytes follow"},
                               {array_of("'|O'", "(2,)"), 99, "pickled"},
-                              {array_of("[('x', '<f4')]", "(2,)"), 8, "record array"},
-                              {array_of("'<U3'", "(2,)"), 24, "'<U3' is not supported"},
+                              {array_of("[('x', '<f4'), ('y', '|O')]", "(2,)"), 99, "pickled"},
+                              {array_of("[('x', '<f4', (128, 128))]", "()"), 65536, "65535 bytes in one element"},
+                              {array_of(repeated("[('x', ", 50'000), "()"), 4, "64 levels of nesting"},
+                              {array_of("[]", "(2,)"), 8, "no size"},
+                              {array_of("'<i3'", "(2,)"), 24, "'<i3' is not supported"},
                               {array_of("''", "(2,)"), 24, "'' is not supported"},
                               {array_of("'<f4'", "(-1,)"), 4, "not negative"},
                               {array_of("'<f4'", "(1.5,)"), 4, "malformed"},
@@ -80,7 +99,7 @@ TEST_F(Headers, OfNpyAreRefusedWithTheirCause) {
                               {array_of("'<f4'", "(0, 9223372036854775807)"), 0, "overflows"},
                               {array_of("'<f4'", "(" + repeated("1,", 65) + ")"), 4, "more than 64 axes"},
                               {array_of("'<f4'", repeated("(", 50'000)), 4, "malformed"},
-                              {array_of("'<f4'", "(), 'shape': ()"), 4, "duplicate key 'shape'"},
+                              {array_of("'<f4'", "(), 'size': 1"), 4, "unknown key 'size'"},
                               {array_of("'<f4'", "()} x"), 4, "only padding"},
                               {npy_header("{'descr': '<f4', 'shape': ()}"), 4, "no 'fortran_order'"},
                           });
@@ -236,6 +255,8 @@ TEST_F(Headers, OfShardsMustAgreeWithTheirIndex) {
   put_shard("m/1", "a");
   put_shard("m/2", "b");
   put_shard("m/3", "a");
+  put("m/4", model_of({member("a", "U8", "1", 0, 1), member("b", "U8", "1", 1, 2)}) + "xy");
+  put("m/5", model_of({member("a", "U8", "1", 0, 1), member("c", "U8", "1", 1, 2)}) + "xy");
   put("m/array", array_of("'|u1'", "()") + "x");
   const auto index = [](const std::string& map) { return R"({"weight_map": {)" + map + "}}"; };
   const char* const name = "m/model.safetensors.index.json";
@@ -244,7 +265,8 @@ TEST_F(Headers, OfShardsMustAgreeWithTheirIndex) {
                            {index(R"("a": "x/../../outside")"), 0, "outside the model's folder"},
                            {index(R"("a": ")" + fs::absolute("m/1").string() + '"'), 0, "outside the model's folder"},
                            {index(R"("a": "2", "b": "1")"), 0, "puts tensor 'a' in the shard '2', which does not hold"},
-                           {index(R"("a": "1", "c": "3")"), 0, "duplicate name: 'a'"},
+                           {index(R"("a": "1", "c": "3")"), 0, "puts tensor 'c' in the shard '3'"},
+                           {index(R"("b": "4", "c": "5")"), 0, "duplicate name: 'a'"},
                            {index(R"("a": "1", "a": "1")"), 0, "duplicate name: 'a'"},
                            {index(R"("a": "array")"), 0, "'m/array' is not safetensors"},
                            {index(R"("a": "model.safetensors.index.json")"), 0, "is not safetensors"},

@@ -9,7 +9,9 @@ constexpr std::size_t sample_bytes = 64 * mib;
 
 LoadResult load_file(const std::string& path, const LoadOptions& options) {
   if (options.raw) return load_bytes(*open_file(path), options);
-  if (std::error_code ignored; path != "-" && std::filesystem::is_directory(path, ignored)) {
+  if (std::error_code ignored;
+      path != "-" && (std::filesystem::is_directory(path, ignored) || !options.variant.empty() ||
+                      std::filesystem::exists(path + ".index.json", ignored))) {
     return load_tensors(path, options);
   }
   const std::unique_ptr<Input> input = open_file(path);

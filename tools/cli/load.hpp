@@ -1,28 +1,20 @@
 // `memferry load`
 #pragma once
 
-#include <memferry/tensor_file.hpp>
-
 #include "device_traits.hpp"
 #include "input.hpp"
-#include "options.hpp"
+#include "list.hpp"
 #include "progress.hpp"
 
 namespace cli {
 
 enum class Verification { none, bytes, checksums };
 
-struct LoadResult {
+struct LoadResult : Contents {
   mf::DeviceInfo device;
-  std::optional<std::string> file;
-  mf::Format format = mf::Format::raw;
-  std::size_t bytes = 0;
   std::optional<std::size_t> buffers;  ///< Of raw bytes.
-  std::optional<std::size_t> shards;   ///< Of tensors.
-  std::vector<mf::Entry> tensors;
-  mf::Metadata metadata;
-  bool lists = false;                 ///< The text is to show each tensor.
-  mf::Route route = mf::Route::none;  ///< The one that carried most bytes.
+  bool lists = false;                  ///< The text is to show each tensor.
+  mf::Route route = mf::Route::none;   ///< The one that carried most bytes.
   std::string reason;
   /// To allocate, read and copy until the device has the data. None if the device is simulated.
   std::optional<double> seconds;

@@ -57,17 +57,13 @@ class Verifier {
 LoadResult load_tensors(const std::string& path, const LoadOptions& options) {
   // The headers come first, so that a bad file is refused without starting a driver.
   mf::TensorFile file;
-  const double opening_seconds = sampling::seconds_of([&] { file = mf::TensorFile(path); });
+  const double opening_seconds = sampling::seconds_of([&] { file = mf::TensorFile(path, options.variant); });
   const mf::Device device = mf::Device::open(options.device);
   const mf::Stream stream = device.stream();
 
   LoadResult result;
   result.device = device.info();
-  result.format = file.format();
-  result.bytes = file.size_bytes();
-  result.shards = file.shard_count();
-  result.tensors = file.entries();
-  result.metadata = file.metadata();
+  static_cast<Contents&>(result) = {file, path};
   check_host_has_room(
       result.device, result.bytes,
       "cannot put " + size_text(result.bytes) + " of " + quoted_name(path) + " on " + result.device.name);

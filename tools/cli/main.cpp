@@ -20,6 +20,7 @@ struct Runner {
     print(result);
     if (result.error) throw std::runtime_error(*result.error);
   }
+  void operator()(const ListOptions& options) const { print(list(options)); }
   void operator()(const LoadOptions& options) const { print(load(options)); }
   void operator()(const BenchOptions& options) const { options.tune ? print(tune(options)) : print(bench(options)); }
   void operator()(const CheckOptions& options) const {

@@ -53,11 +53,21 @@ void add_device(CLI::App& command, std::string& device) {
       ->type_name("NAME");
 }
 
+void add_variant(CLI::App& command, std::string& variant) {
+  command.add_option("--variant", variant, "Which of a folder's models, such as fp16")->type_name("NAME");
+}
+
+void describe_list(CLI::App& command, ListOptions& options) {
+  command.add_option("PATH", options.path, "A file of tensors, or a model's folder or index")->required();
+  add_variant(command, options.variant);
+}
+
 void describe_load(CLI::App& command, LoadOptions& options) {
   const auto set_file = [&](const std::string& file) { options.file = file; };
   command.add_option_function<std::string>(
       "FILE", set_file, "A file, a model's folder or index, or - for standard input; by default a sample");
   add_device(command, options.device);
+  add_variant(command, options.variant);
   command.add_flag("--verify", options.verify, "Read the bytes back and compare them");
   CLI::Option* const list = command.add_flag("--list", options.list, "Show each tensor, and the metadata");
   command.add_flag("--raw", options.raw, "Take the bytes as they are, whatever their format")->excludes(list);
@@ -97,6 +107,7 @@ void describe_check(CLI::App& command, CheckOptions& options) {
 
 std::variant<Request, ExitStatus> parse_arguments(int count, const char* const* arguments) {
   Request request;
+  ListOptions list;
   LoadOptions load;
   BenchOptions bench;
   CheckOptions check;
@@ -116,6 +127,7 @@ std::variant<Request, ExitStatus> parse_arguments(int count, const char* const* 
   };
   const InfoOptions info;
   add_command("info", "List the devices and their limits, and say why a back end is absent", info);
+  describe_list(add_command("list", "Show a model's tensors and metadata, from its headers alone", list), list);
   describe_load(add_command("load", "Put a file's tensors or bytes on a device; print the route and the rate", load),
                 load);
   describe_bench(add_command("bench", "Time memferry beside the plain driver calls", bench), bench, no_cold);
@@ -124,7 +136,7 @@ std::variant<Request, ExitStatus> parse_arguments(int count, const char* const* 
   try {
     app.parse(count, arguments);
     // Not left to CLI11, which would say the same of a misspelt command instead of naming it.
-    if (app.get_subcommands().empty()) throw CLI::ValidationError("name a command: info, load, bench or check");
+    if (app.get_subcommands().empty()) throw CLI::ValidationError("name a command: info, list, load, bench or check");
     if (auto* const chosen = std::get_if<BenchOptions>(&request.command)) {
       if (no_cold) std::erase(chosen->works, Work::fresh_cold);
       if (chosen->works.empty()) throw CLI::ValidationError("--only", "nothing is left to measure");

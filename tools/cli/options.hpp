@@ -17,8 +17,14 @@ enum class ExitStatus { success = 0, failure = 1, wrong_usage = 2 };
 
 struct InfoOptions {};
 
+struct ListOptions {
+  std::string path;
+  std::string variant;
+};
+
 struct LoadOptions {
   std::string device;
+  std::string variant;
   std::optional<std::string> file;  ///< None asks for the generated sample.
   bool verify = false;
   bool list = false;
@@ -42,7 +48,7 @@ struct CheckOptions {
 };
 
 struct Request {
-  std::variant<InfoOptions, LoadOptions, BenchOptions, CheckOptions> command;
+  std::variant<InfoOptions, ListOptions, LoadOptions, BenchOptions, CheckOptions> command;
   bool json = false;
 };
 

@@ -10,6 +10,7 @@
 namespace cli {
 
 void print_text(const InfoResult& result);
+void print_text(const Contents& contents);
 void print_text(const LoadResult& result);
 void print_text(const BenchResult& result);
 void print_text(const TuneResult& result);
@@ -19,6 +20,7 @@ void print_step(const CheckResult& so_far);
 void print_text(const CheckResult& result);
 
 void print_json(const InfoResult& result);
+void print_json(const Contents& contents);
 void print_json(const LoadResult& result);
 void print_json(const BenchResult& result);
 void print_json(const TuneResult& result);

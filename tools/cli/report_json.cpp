@@ -95,7 +95,24 @@ Json json_of(const CaseResult& one) {
 }
 
 Json json_of(const mf::Entry& entry) {
-  return {{"name", entry.name}, {"dtype", to_string(entry.dtype)}, {"shape", entry.shape}, {"bytes", entry.size_bytes}};
+  return {{"name", entry.name},
+          {"dtype", to_string(entry.dtype)},
+          {"shape", entry.shape},
+          {"bytes", entry.size_bytes},
+          {"stored_type", entry.stored_type.empty() ? Json() : Json(entry.stored_type)},
+          {"logical_shape", entry.logical_shape}};
+}
+
+/// An array is only summed up, as a vocabulary would drown the rest.
+Json metadata_of(const Contents& contents) {
+  Json::object_t all;
+  all.reserve(contents.values.size());
+  for (const auto& [key, value] : contents.values) {
+    const std::string& text = contents.metadata.at(key);
+    const bool is_number = value.kind() == mf::MetadataValue::Kind::number && Json::accept(text);
+    all.emplace_back(key, is_number ? Json::parse(text) : Json(text));
+  }
+  return all;
 }
 
 template <class T>
@@ -120,6 +137,15 @@ void print_json(const InfoResult& result) {
                  {"backends", list_of(result.backends)}});
 }
 
+void print_json(const Contents& contents) {
+  print("list", {{"file", or_null(contents.file)},
+                 {"format", to_string(contents.format)},
+                 {"bytes", contents.bytes},
+                 {"shards", or_null(contents.shards)},
+                 {"metadata", metadata_of(contents)},
+                 {"tensors", list_of(contents.tensors)}});
+}
+
 void print_json(const LoadResult& result) {
   const bool has_rate = result.seconds && result.bytes > 0;
   const bool verified = result.verification != Verification::none;
@@ -137,7 +163,7 @@ void print_json(const LoadResult& result) {
                  {"bytes_per_second", has_rate ? Json(rate_of(result.bytes, *result.seconds)) : Json()},
                  {"verified", verified},
                  {"verified_by", verified ? Json(method) : Json()},
-                 {"metadata", Json::object_t(result.metadata.begin(), result.metadata.end())},
+                 {"metadata", metadata_of(result)},
                  {"tensors", list_of(result.tensors)}});
 }
 

@@ -78,27 +78,34 @@ std::string shape_text(const mf::Shape& shape) {
   return text + "]";
 }
 
-void print_contents(const LoadResult& result) {
+std::string type_text(const mf::Entry& entry) {
+  return entry.stored_type.empty() ? to_string(entry.dtype) : mf::escape(entry.stored_type);
+}
+
+std::string size_in_full(std::size_t bytes) { return size_text(bytes) + " (" + std::to_string(bytes) + " bytes)"; }
+
+void print_contents(const Contents& result) {
   if (result.format == mf::Format::raw) return print_field("format", "raw bytes");
   const std::size_t shards = result.shards.value_or(1);
   print_field("format", std::string(to_string(result.format)) + (shards > 1 ? ", " + count_text(shards, "shard") : ""));
   std::map<std::string, std::size_t> types;
-  for (const mf::Entry& entry : result.tensors) ++types[to_string(entry.dtype)];
+  for (const mf::Entry& entry : result.tensors) ++types[type_text(entry)];
   std::string summary;
   for (const auto& [type, count] : types)
     summary += (summary.empty() ? ": " : ", ") + std::to_string(count) + " " + type;
-  if (result.tensors.size() == 1) summary = ": " + types.begin()->first + " " + shape_text(result.tensors[0].shape);
+  if (result.tensors.size() == 1)
+    summary = ": " + types.begin()->first + " " + shape_text(result.tensors[0].logical_shape);
   print_field("tensors", count_text(result.tensors.size(), "tensor") + summary);
 }
 
 /// The names come last, as one of them may be very long.
-void print_list(const LoadResult& result) {
+void print_list(const Contents& result) {
   for (const auto& [key, value] : result.metadata) print_field("metadata", mf::escape(key) + ": " + mf::escape(value));
   std::cout << '\n';
   std::vector<Cells> table{{"dtype", "shape", "size", "name"}};
   for (const mf::Entry& entry : result.tensors) {
     table.push_back(
-        {to_string(entry.dtype), shape_text(entry.shape), size_text(entry.size_bytes), mf::escape(entry.name)});
+        {type_text(entry), shape_text(entry.logical_shape), size_text(entry.size_bytes), mf::escape(entry.name)});
   }
   print_table(table, "llr-");
 }
@@ -161,12 +168,19 @@ void print_text(const InfoResult& result) {
   }
 }
 
+void print_text(const Contents& contents) {
+  print_field("input", mf::escape(contents.file.value_or("")));
+  print_contents(contents);
+  print_field("size", size_in_full(contents.bytes));
+  print_list(contents);
+}
+
 void print_text(const LoadResult& result) {
   print_field("input", mf::escape(result.file.value_or("a generated sample")));
   print_device(result.device);
   print_contents(result);
-  print_field("size", size_text(result.bytes) + " (" + std::to_string(result.bytes) + " bytes)" +
-                          (result.buffers ? " in " + count_text(*result.buffers, "buffer") : ""));
+  print_field("size",
+              size_in_full(result.bytes) + (result.buffers ? " in " + count_text(*result.buffers, "buffer") : ""));
   print_field("route", std::string(to_string(result.route)) + ": " + result.reason);
   if (result.bytes > 0) {
     print_field("rate", !result.seconds ? not_timed

@@ -41,10 +41,11 @@ from ._files import read_file, start_read_file, start_write_file, write_file
 from ._kernel import Kernel, LocalMemory
 from ._records import UNLIMITED, DeviceInfo, Entry, Limits, MemoryStats, PinInfo, Refusal, RouteStats, Stats, Transfer
 from ._request import Progress, Request, wait_all
+from ._saving import save, start_save
 from ._scratch import Scratch
 from ._stream import Stream
 from ._tensor import Tensor
-from ._tensor_file import TensorFile, load, save
+from ._tensor_file import TensorFile, load, start_load
 
 __version__ = _native.version()
 
@@ -98,7 +99,9 @@ __all__ = [
     "read_file",
     "save",
     "sim",
+    "start_load",
     "start_read_file",
+    "start_save",
     "start_write_file",
     "wait_all",
     "why_absent",

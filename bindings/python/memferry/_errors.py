@@ -149,6 +149,8 @@ class RequestTimeoutError(Error, TimeoutError):
     code = "busy"
 
 
+IO_STATUS = 12
+
 # By mfy_status. The negative ones are the extension's own.
 _BY_STATUS: dict[int, type[Error]] = {
     -2: DLPackError,
@@ -164,7 +166,7 @@ _BY_STATUS: dict[int, type[Error]] = {
     9: ImportRefusedError,
     10: NotFoundError,
     11: UnsupportedError,
-    12: FileError,
+    IO_STATUS: FileError,
     13: BadFormatError,
     14: DriverError,
     15: MisuseError,

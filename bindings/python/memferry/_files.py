@@ -1,55 +1,21 @@
-"""Bytes between files and tensors, and what every call on a file shares."""
+"""Bytes between files and tensors."""
 
 from __future__ import annotations
 
-import os
-from collections.abc import Callable, Iterable, Sequence
-from typing import Literal, NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
 from . import _arguments, _native
-from ._context import Context
 from ._copy import listed
 from ._errors import InvalidArgumentError, UnsupportedError, WrongTypeError
-from ._kernel import checked_function
-from ._native import Stream as Queue
+from ._file_options import Options, Ordering, Path, Progress, Route, c_path
 from ._records import Transfer
 from ._request import Request
 from ._sides import Sides, context_among, element_in
 from ._stream import Stream
 from ._view import View
-
-Path = str | bytes | os.PathLike[str] | os.PathLike[bytes]
-Progress = Callable[[int, int], object]
-Route = Literal["direct", "staged"]
-
-
-class Options(NamedTuple):
-    """As the extension takes them. `element` is the code that a load converts floats to, or 0."""
-
-    progress: Progress
-    direct_io: bool
-    route: int
-    memory: int
-    convert: bool = False
-    element: int = 0
-
-
-def c_path(path: Path) -> bytes:
-    if not isinstance(path, str | bytes | os.PathLike):
-        raise WrongTypeError(f"the path must be a str or a path object, not {_arguments.kind_of(path)}")
-    if b"\0" in (encoded := os.fsencode(path)):
-        raise InvalidArgumentError("the path has a null character")
-    return encoded
-
-
-def options_of(
-    progress: Progress | None, direct_io: bool, route: Route | None, memory: _arguments.Memory = "device"
-) -> Options:
-    """There is always a function to report to, as each report is also the chance for Ctrl-C."""
-    reporter = (lambda *_: None) if progress is None else checked_function("progress", progress)
-    return Options(reporter, bool(direct_io), _arguments.route_number(route), _arguments.memory_number(memory))
 
 
 def _bytes_of(sides: Sides, what: str, given: object, writes: bool) -> View:
@@ -75,35 +41,42 @@ def _pairs(ranges: Iterable[tuple[int, object]]) -> list[tuple[int, object]]:
     return [(_arguments.count("an offset", offset), destination) for offset, destination in pairs]
 
 
-def _settled(what: str, given: Sequence[object], writes: bool) -> tuple[Context, Sides, tuple[_native.Tensor, ...]]:
-    context = context_among(given)
-    sides = Sides(context, context.queue)
-    views = [_bytes_of(sides, f"{what} {index}", each, writes) for index, each in enumerate(given)]
-    for view in views:
-        view._settle(writes)
-    return context, sides, tuple(view._handle for view in views)
-
-
 def _ordered(
-    what: str, given: Sequence[object], stream: Stream | None, writes: bool
-) -> tuple[Queue, Sides, tuple[_native.Tensor, ...]]:
-    """For a Request. With no stream, it gets one that stands behind the work that is queued on its tensors."""
-    context = context_among(given) if stream is None else _arguments.instance("stream", stream, Stream)._context
-    queue = context.new_queue() if stream is None else stream._queue
-    sides = Sides(context, queue)
-    views = [_bytes_of(sides, f"{what} {index}", each, writes) for index, each in enumerate(given)]
-    if stream is None:
-        for view in views:
-            _native.wait_tensor(queue, view._handle, writes)
-    return queue, sides, tuple(view._handle for view in views)
+    what: str, given: Sequence[object], stream: Stream | None, writes: bool, starts: bool
+) -> tuple[Ordering, list[View]]:
+    ordering = Ordering(stream, lambda: context_among(given), starts)
+    return ordering, [_bytes_of(ordering.sides, f"{what} {index}", each, writes) for index, each in enumerate(given)]
+
+
+def _read(
+    path: Path, ranges: Iterable[tuple[int, object]], stream: Stream | None, options: Options, starts: bool
+) -> Any:
+    encoded, pairs = c_path(path), _pairs(ranges)
+    ordering, views = _ordered("destination", [destination for _, destination in pairs], stream, True, starts)
+    wanted = tuple((offset, view._handle) for (offset, _), view in zip(pairs, views, strict=True))
+    with ordering.call_on(views, writes=True) as queue:
+        return (_native.start_read_file if starts else _native.read_file)(queue, encoded, wanted, options)
+
+
+def _write(path: Path, parts: Iterable[object], stream: Stream | None, options: Options, starts: bool) -> Any:
+    encoded = c_path(path)
+    ordering, views = _ordered("part", listed("the parts", parts), stream, False, starts)
+    handles = tuple(view._handle for view in views)
+    with ordering.call_on(views, writes=False) as queue:
+        return (_native.start_write_file if starts else _native.write_file)(queue, encoded, handles, options)
+
+
+def _placed(options: Options, offset: int | None, durable: bool) -> Options:
+    at = 0 if offset is None else _arguments.count("the offset", offset)
+    return options._replace(in_place=offset is not None, offset=at, skip_sync=not durable)
 
 
 def read_file(
     path: Path,
     ranges: Iterable[tuple[int, object]],
     *,
-    progress: Progress | None = None,
-    direct_io: bool = False,
+    progress: Progress = None,
+    direct_io: bool | None = None,
     route: Route | None = None,
 ) -> Transfer:
     """Fills each destination with the file's bytes from its offset on. `ranges` are pairs of those, offset first.
@@ -111,31 +84,29 @@ def read_file(
     A destination is anything that `Stream.copy` takes, row-major and without gaps. Bytes are never swapped. No two
     may overlap. A failure of the disk or a cancellation leaves them partly written. The options are as in `load`.
     """
-    encoded, options, pairs = c_path(path), options_of(progress, direct_io, route), _pairs(ranges)
-    context, sides, handles = _settled("destination", [destination for _, destination in pairs], writes=True)
-    wanted = tuple(zip((offset for offset, _ in pairs), handles, strict=True))
-    sides.note_writes()
-    with context.own_queue() as queue:
-        return _native.read_file(queue, encoded, wanted, options)
+    moved: Transfer = _read(path, ranges, None, Options.of(progress, direct_io, route), starts=False)
+    return moved
 
 
 def write_file(
     path: Path,
     parts: Iterable[object],
     *,
-    progress: Progress | None = None,
-    direct_io: bool = False,
+    offset: int | None = None,
+    durable: bool = True,
+    progress: Progress = None,
+    direct_io: bool | None = None,
     route: Route | None = None,
 ) -> Transfer:
     """Makes the bytes of the parts, one after another, the whole file. It is replaced atomically, as by `save`.
 
-    A part is anything that `Stream.copy` takes, row-major and without gaps. Bytes are never swapped. The options
-    are as in `load`.
+    With an `offset` they are written there, into the file as it is, which is created if there is none. Unless it is
+    `durable`, the call does not wait for the disk. A part is anything that `Stream.copy` takes, row-major and without
+    gaps. Bytes are never swapped. The other options are as in `load`.
     """
-    encoded, options, given = c_path(path), options_of(progress, direct_io, route), listed("the parts", parts)
-    context, _, handles = _settled("part", given, writes=False)
-    with context.own_queue() as queue:
-        return _native.write_file(queue, encoded, handles, options)
+    options = _placed(Options.of(progress, direct_io, route), offset, durable)
+    moved: Transfer = _write(path, parts, None, options, starts=False)
+    return moved
 
 
 def start_read_file(
@@ -143,8 +114,8 @@ def start_read_file(
     ranges: Iterable[tuple[int, object]],
     *,
     stream: Stream | None = None,
-    progress: Progress | None = None,
-    direct_io: bool = False,
+    progress: Progress = None,
+    direct_io: bool | None = None,
     route: Route | None = None,
 ) -> Request:
     """`read_file` in the background. The file is opened, and everything is checked, before it returns.
@@ -153,23 +124,21 @@ def start_read_file(
     then the call waits for other Requests on them, and dropping this one waits for it. `progress` is called while you
     ask the Request whether it is ready, or wait for it.
     """
-    encoded, options, pairs = c_path(path), options_of(progress, direct_io, route), _pairs(ranges)
-    queue, sides, handles = _ordered("destination", [destination for _, destination in pairs], stream, writes=True)
-    wanted = tuple(zip((offset for offset, _ in pairs), handles, strict=True))
-    sides.note_writes()
-    return Request(_native.start_read_file(queue, encoded, wanted, options), progress)
+    options = Options.of(progress, direct_io, route)
+    return Request(_read(path, ranges, stream, options, starts=True), options.progress)
 
 
 def start_write_file(
     path: Path,
     parts: Iterable[object],
     *,
+    offset: int | None = None,
+    durable: bool = True,
     stream: Stream | None = None,
-    progress: Progress | None = None,
-    direct_io: bool = False,
+    progress: Progress = None,
+    direct_io: bool | None = None,
     route: Route | None = None,
 ) -> Request:
-    """`write_file` in the background, as `start_read_file` is. If it is cancelled, the old file stays."""
-    encoded, options = c_path(path), options_of(progress, direct_io, route)
-    queue, _, handles = _ordered("part", listed("the parts", parts), stream, writes=False)
-    return Request(_native.start_write_file(queue, encoded, handles, options), progress)
+    """`write_file` in the background, as `start_read_file` is. If it is cancelled, a file to be replaced stays."""
+    options = _placed(Options.of(progress, direct_io, route), offset, durable)
+    return Request(_write(path, parts, stream, options, starts=True), options.progress)

@@ -106,9 +106,7 @@ class Stats(NamedTuple):
     routes: dict[str, RouteStats]
 
 
-class Entry(NamedTuple):
-    """One tensor as it is stored: at `offset` in the file or shard `path`. If `big_endian`, a load swaps it."""
-
+class _Stored(NamedTuple):
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
     nbytes: int
@@ -116,3 +114,19 @@ class Entry(NamedTuple):
     big_endian: bool
     path: str
     offset: int
+
+
+class Entry(_Stored):
+    """One tensor as it is stored: at `offset` in the file or shard `path`. If `big_endian`, a load swaps it.
+
+    A quantised tensor loads as its bytes, which `shape` and `dtype` describe. Its `stored_type` is the name of the
+    quantisation, such as "Q4_K", and its `logical_shape` counts numbers. For a .npy file's records and other types that
+    are no numbers, `stored_type` is the file's own descr. Otherwise it is None.
+    """
+
+    stored_type: str | None = None
+    _row_elements = 0
+
+    @property
+    def logical_shape(self) -> tuple[int, ...]:
+        return (*self.shape[:-1], self._row_elements) if self._row_elements else self.shape

@@ -12,4 +12,5 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param): na
   binding::bind_dlpack(module);
   binding::bind_requests(module);
   binding::bind_files(module);
+  binding::bind_tensor_files(module);
 }

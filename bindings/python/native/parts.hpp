@@ -17,5 +17,6 @@ void bind_views(nanobind::module_& module);
 void bind_dlpack(nanobind::module_& module);
 void bind_requests(nanobind::module_& module);
 void bind_files(nanobind::module_& module);
+void bind_tensor_files(nanobind::module_& module);
 
 }  // namespace binding

@@ -22,6 +22,8 @@ void bind_requests(nb::module_& module) {
   module.def("request_wait", [](const Request& request) {
     return transfer_object(result_of<mfy_transfer>(mfy_request_wait, request.get()));
   });
+  module.def("request_wait_for_snapshot",
+             [](const Request& request) { call(mfy_request_wait_for_snapshot, request.get()); });
   module.def("request_cancel", [](const Request& request) { call(mfy_request_cancel, request.get()); });
   module.def("request_progress", request_progress);
   module.def("stream_wait_request", [](const Stream& stream, const Request& request) {

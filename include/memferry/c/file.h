@@ -29,6 +29,16 @@ typedef struct mfy_file_options {
   /** Unless it is all zero, the type of the tensors that a load allocates for float64, float32, float16 and bfloat16.
    *  It is one of those. Tensors of other types stay as they are. */
   mfy_dtype dtype;
+  uint64_t offset; /* where a write that is `in_place` begins */
+  /** Unless it is zero, a safetensors save writes a model's folder, in shards of at most this many bytes of tensors. */
+  uint64_t max_shard_bytes;
+  /** The most that a save in the background copies into its snapshot. Zero is a quarter of the available memory. */
+  uint64_t snapshot_bytes;
+  bool in_place;           /* mfy_write_file writes into the file as it is, and keeps its other bytes */
+  bool skip_sync;          /* a write or a save does not wait for the disk, so a crash of the system may lose it */
+  bool through_cache;      /* a large read of what is not cached does not choose direct I/O by itself */
+  bool skip_snapshot_wait; /* a save in the background returns at once: see mfy_request_wait_for_snapshot */
+  uint8_t reserved_2[4];
 } mfy_file_options;
 
 /** The `buffer.size` bytes at `offset` in a file, and the buffer that takes them. */
@@ -45,7 +55,8 @@ MFY_API mfy_status mfy_read_file(mfy_stream* stream, const char* path, const mfy
                                  const mfy_file_options* options, mfy_transfer* transfer);
 
 /** Makes the buffers, one after another, the whole contents of the file, and returns when that is on the disk. The file
- *  is replaced atomically: a failure or a kill leaves the old one whole. */
+ *  is replaced atomically: a failure or a kill leaves the old one whole. With `in_place` it is written as by pwrite,
+ *  and created if there is none. */
 MFY_API mfy_status mfy_write_file(mfy_stream* stream, const char* path, const mfy_buffer* buffers, uint64_t count,
                                   const mfy_file_options* options, mfy_transfer* transfer);
 

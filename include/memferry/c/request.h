@@ -26,6 +26,8 @@ MFY_API mfy_status mfy_start_copy(mfy_stream* stream, mfy_buffer source, mfy_buf
 MFY_API mfy_status mfy_request_ready(mfy_request* request, bool* ready);
 MFY_API mfy_status mfy_request_wait(mfy_request* request, mfy_transfer* transfer);
 MFY_API mfy_status mfy_request_wait_for(mfy_request* request, uint64_t timeout_ns, bool* ready);
+/** Waits until its memory may be changed: for a save, until it has read its tensors, and for any other to its end. */
+MFY_API mfy_status mfy_request_wait_for_snapshot(mfy_request* request);
 /** Waits for all of them, whatever fails, and then reports the first failure. `transfers` is null, or has `count`. */
 MFY_API mfy_status mfy_request_wait_all(mfy_request* const* requests, uint64_t count, mfy_transfer* transfers);
 

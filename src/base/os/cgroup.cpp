@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <fstream>
+#include <limits>
 
 #include "base/failure.hpp"
 #include "base/os/pages.hpp"
@@ -29,6 +30,27 @@ Size memory_limit_in(const std::filesystem::path& folder) {
   return has_limit ? bytes : unlimited;
 }
 
+/// The number after a word that starts a line.
+std::optional<Size> listed_in(const std::filesystem::path& path, std::string_view label) {
+  std::ifstream file(path);
+  for (std::string word; file >> word; file.ignore(std::numeric_limits<std::streamsize>::max(), '\n')) {
+    if (Size number = 0; word == label && file >> number) return number;
+  }
+  return {};
+}
+
+Size memory_room_in(const std::filesystem::path& folder) {
+  const Size limit = memory_limit_in(folder);
+  if (limit == unlimited) return limit;
+  Size used = 0;
+  const bool is_version_2 = static_cast<bool>(std::ifstream(folder / "memory.current") >> used);
+  if (!is_version_2) std::ifstream(folder / "memory.usage_in_bytes") >> used;
+  for (const char* cached : {"active_file", "inactive_file"}) {
+    used -= std::min(used, listed_in(folder / "memory.stat", text(is_version_2 ? "" : "total_", cached)).value_or(0));
+  }
+  return limit - std::min(limit, used);
+}
+
 Size tightest(const Cgroups& groups, const char* controller, Size (*limit_in)(const std::filesystem::path&)) {
   Size limit = unlimited;
   std::ifstream lines(groups.membership);
@@ -52,6 +74,13 @@ Size tightest(const Cgroups& groups, const char* controller, Size (*limit_in)(co
 Size Cgroups::cpu_quota() const { return tightest(*this, "cpu", quota_in); }
 
 Size Cgroups::memory_limit() const { return tightest(*this, "memory", memory_limit_in); }
+
+Size Cgroups::memory_room() const { return tightest(*this, "memory", memory_room_in); }
+
+Size available_memory() {
+  const Size in_machine = listed_in("/proc/meminfo", "MemAvailable:").value_or(usable_memory() / kib) * kib;
+  return std::min(in_machine, Cgroups().memory_room());
+}
 
 Size usable_memory() {
   // Asked once, since that reads several files.

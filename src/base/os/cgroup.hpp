@@ -15,9 +15,13 @@ struct Cgroups {
   /// In whole CPUs, rounded up.
   Size cpu_quota() const;
   Size memory_limit() const;
+  /// What is left of that now. Cached files count as free.
+  Size memory_room() const;
 };
 
 /// The machine's memory, or less if the process's cgroup allows less.
 Size usable_memory();
+/// What the process could take of that now, without swapping.
+Size available_memory();
 
 }  // namespace mfy

@@ -1,11 +1,14 @@
 #include "base/os/input_file.hpp"
 
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 
 #include <filesystem>
 #include <thread>
+
+#include "base/os/pages.hpp"
 
 namespace mfy {
 namespace {
@@ -45,12 +48,29 @@ void InputFile::Kept::try_to_keep(Descriptor& opened) {
   }
 }
 
-InputFile::InputFile(std::string path) : path_(std::move(path)) {
-  Descriptor opened = open_to_read(path_);
+InputFile::InputFile(const std::string& path, const std::string& name) : path_(name.empty() ? path : name) {
+  Descriptor opened = open_to_read(path);
   version_ = version_of(opened);
   if (fcntl(opened.get(), F_SETFL, 0) != 0) refuse_file("open", path_);
   cached_.try_to_keep(opened);
-  if (!cached_.descriptor) absolute_path_ = std::filesystem::absolute(path_);
+  if (!cached_.descriptor) absolute_path_ = std::filesystem::absolute(path);
+}
+
+bool InputFile::has_lost_its_name() const {
+  struct stat status{};
+  return stat(path_.c_str(), &status) != 0 || Identity(status.st_dev, status.st_ino) != identity();
+}
+
+/// Nothing touches the mapping, so nothing is read and no signal can come.
+bool InputFile::is_cached(Size offset) const {
+  const Descriptor again = cached_.descriptor ? Descriptor() : reopen();
+  void* const page = mmap(nullptr, 1, PROT_NONE, MAP_SHARED, (again ? again : cached_.descriptor).get(),
+                          static_cast<off_t>(round_down(offset, page_size())));
+  if (page == MAP_FAILED) return true;
+  unsigned char state = 1;
+  mincore(page, 1, &state);
+  munmap(page, 1);
+  return (state & 1U) != 0;
 }
 
 InputFile::Version InputFile::version_of(const Descriptor& file) const {

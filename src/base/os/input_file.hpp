@@ -16,13 +16,18 @@ class InputFile {
  public:
   using Identity = std::pair<dev_t, ino_t>;
 
-  /// Opens a regular file or a block device. Fails with not_found or io.
-  explicit InputFile(std::string path);
+  /// Opens a regular file or a block device. Fails with not_found or io. A `name` stands for the path from then on.
+  explicit InputFile(const std::string& path, const std::string& name = {});
 
   const std::string& path() const { return path_; }
   /// As it was when it was opened.
   Size size() const { return version_.size; }
   Identity identity() const { return version_.identity; }
+  std::int64_t written_ns() const { return version_.written_ns; }
+  /// Whether its path has come to lead to another file, or to none.
+  bool has_lost_its_name() const;
+  /// Whether the page cache has that byte. The system says yes of any file that the process may not write.
+  bool is_cached(Size offset) const;
 
   /// Fails with io unless it gets all `count` bytes.
   void read(Size offset, std::byte* to, Size count) const;

@@ -1,10 +1,7 @@
-// A file that is written from start to end, and then takes the place of its target in one step.
+// A file that is written, and then takes the place of its target in one step.
 #pragma once
 
-#include <span>
-
-#include "base/os/descriptor.hpp"
-#include "base/os/pages.hpp"
+#include "base/os/file_writer.hpp"
 #include "base/os/save_order.hpp"
 
 namespace mfy {
@@ -14,16 +11,17 @@ namespace mfy {
 /// object stores, gets a new file written under its own name, and none replaced.
 class OutputFile {
  public:
-  /// Reserves `size` bytes, so that a full disk shows at once. Fails with not_found or io, as do the others.
-  OutputFile(std::string path, Size size, bool direct_io);
+  /// Fails with not_found or io, as do the others.
+  OutputFile(std::string path, Size size, WriteMode mode);
   OutputFile(const OutputFile&) = delete;
   OutputFile& operator=(const OutputFile&) = delete;
 
-  void append(std::span<const std::byte> bytes);
-  /// Returns when the file is on the disk under its name. Can be interrupted until just before that.
+  const FileWriter& writer() const { return writer_; }
+  /// The mount of an object store takes its bytes only in order.
+  bool is_sequential() const { return temporary_ == target_; }
+  SaveOrder& order() { return order_; }
+  /// Gives it its name. It has been written and synchronised.
   void commit();
-
-  const std::string& path() const { return path_; }
 
  private:
   /// A name in the target's folder, which is removed again unless it is cleared.
@@ -31,23 +29,22 @@ class OutputFile {
     ~TemporaryName();
   };
 
-  void create(bool replaces);
-  bool folder_can_rename();
+  Descriptor create();
+  Descriptor create(mode_t mode);
   void take_its_place();
   template <class Create>
   void take_temporary_name(Create&& create_as);
-  bool set_direct_io(bool wanted);
-  void write(std::span<const std::byte> bytes);
 
-  std::string path_;  // as the user gave it
-  std::string target_;
-  std::string folder_;
+  const std::string path_;  // as the user gave it
+  const std::string target_;
+  const std::string folder_;
+  const bool is_durable_;
   SaveOrder order_;
   TemporaryName temporary_;
-  Descriptor descriptor_;
-  bool direct_io_ = false;
-  Pages buffer_;  // gathers small parts, and aligns all of them for O_DIRECT
-  Size buffered_ = 0;
+  const FileWriter writer_;
 };
+
+/// For a mount that cannot rename.
+[[noreturn]] void refuse_to_replace(std::string_view path);
 
 }  // namespace mfy

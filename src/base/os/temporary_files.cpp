@@ -5,6 +5,7 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 
+#include <filesystem>
 #include <fstream>
 
 #include "base/os/process.hpp"
@@ -31,14 +32,19 @@ std::string prefix_of_this_system() {
   return text(temporary_prefix, boot_id, "-");
 }
 
-void remove_if_abandoned(int folder, const char* name, bool is_of_this_system) {
-  const Descriptor file(openat(folder, name, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));
+void remove_whole(const std::string& path) {
+  std::error_code ignored;
+  std::filesystem::remove_all(path, ignored);
+}
+
+void remove_if_abandoned(const std::string& path, bool is_of_this_system) {
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));
   struct stat status{};
-  if (!file || fstat(file.get(), &status) != 0 || !S_ISREG(status.st_mode)) return;
+  if (!file || fstat(file.get(), &status) != 0 || !(S_ISREG(status.st_mode) || S_ISDIR(status.st_mode))) return;
   const bool is_unlocked = flock(file.get(), LOCK_SH | LOCK_NB) == 0;
   if (!is_unlocked && errno == EWOULDBLOCK) return;
   if ((is_unlocked && is_of_this_system) || time(nullptr) - status.st_mtime > abandoned_after_seconds) {
-    unlinkat(folder, name, 0);
+    remove_whole(path);
   }
 }
 
@@ -56,6 +62,39 @@ bool claim_temporary(const Descriptor& file) {
   return fstat(file.get(), &status) != 0 || status.st_nlink != 0;
 }
 
+bool can_rename_in(const std::string& folder, std::string_view path) {
+  std::string before;
+  for (Descriptor made; !made;) {
+    before = temporary_name_in(folder);
+    made = Descriptor(open(before.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, S_IRUSR));
+    if (!made && errno != EEXIST) refuse_file("write", path);
+  }
+  const std::string after = temporary_name_in(folder);
+  const int error = rename(before.c_str(), after.c_str()) == 0 ? 0 : errno;
+  unlink((error == 0 ? after : before).c_str());
+  return error != ENOSYS && error != EOPNOTSUPP && error != EXDEV && error != EPERM;
+}
+
+TemporaryFolder::TemporaryFolder(const std::string& parent, std::string_view path) {
+  while (!claim_ || !claim_temporary(claim_)) {
+    claim_ = {};
+    path_ = temporary_name_in(parent);
+    if (mkdir(path_.c_str(), ACCESSPERMS) != 0) {
+      if (errno != EEXIST) refuse_file("write", path);
+      continue;
+    }
+    claim_ = Descriptor(open(path_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+    if (claim_ || errno == ENOENT) continue;
+    const int error = errno;
+    rmdir(path_.c_str());
+    refuse_file("write", path, error);
+  }
+}
+
+TemporaryFolder::~TemporaryFolder() {
+  ignore_errors([this] { remove_whole(path_); });
+}
+
 void clear_abandoned_temporaries(const std::string& folder) {
   auto& last = per_process<LastListing>();
   const Clock::time_point start = Clock::now();
@@ -65,8 +104,7 @@ void clear_abandoned_temporaries(const std::string& folder) {
   while (const dirent* entry = listing ? readdir(listing.get()) : nullptr) {
     const std::string_view name = static_cast<const char*>(entry->d_name);
     if (!name.starts_with(temporary_prefix) || !name.ends_with(temporary_suffix)) continue;
-    remove_if_abandoned(dirfd(listing.get()), static_cast<const char*>(entry->d_name),
-                        name.starts_with(prefix_of_this_system()));
+    remove_if_abandoned(text(folder, "/", name), name.starts_with(prefix_of_this_system()));
   }
   const std::lock_guard lock(last.mutex);
   last.folder = folder;

@@ -1,7 +1,9 @@
 #include "transfer/file/file_call.hpp"
 
 #include "base/call_scope.hpp"
+#include "base/interrupt.hpp"
 #include "device/observed.hpp"
+#include "transfer/checked_copy.hpp"
 #include "transfer/scheduler/job.hpp"
 
 namespace mfy {
@@ -41,12 +43,18 @@ Transfer FileTally::result(Route forced) const {
   return {route, route == forced && total != 0 ? "the options force it" : reason_for(route), total};
 }
 
-FileCall::FileCall(Stream& stream, const FileOptions& options, Size total, std::string what)
-    : stream_(stream), options_(options), what_(std::move(what)), total_(total) {
+FileRun FileRun::rearranged(std::string_view path, const Slice& tensor, Role role, const Strides& touched, Size bytes) {
+  auto runs = std::make_unique<ListRuns>([=](Size most) { return runs_of(touched, role, most); });
+  const MemoryAccess touch{tensor, role == destination, false, runs.get()};
+  return {path, Route::packed, {touch}, bytes, std::move(runs)};
+}
+
+BlockingFileCall::BlockingFileCall(Stream& stream, const FileOptions& options, Size total, std::string what)
+    : FileCall(stream, options), what_(std::move(what)), total_(total) {
   report(0);
 }
 
-void FileCall::observed_run(const FileRun& run, const std::function<void(Stream&)>& work) {
+void BlockingFileCall::move(FileRun run, const std::function<void(Stream&)>& work) {
   run.note_writes();
   const Endpoint first = Endpoint::of(stream_.device(), run.touches.front().slice);
   const bool cpu_touches = run.route != Route::staged && first.host;
@@ -66,7 +74,7 @@ void FileCall::observed_run(const FileRun& run, const std::function<void(Stream&
   tally_.add(run.route, run.bytes);
 }
 
-void FileCall::drive(std::unique_ptr<SpanSource> spans) {
+void BlockingFileCall::drive(std::unique_ptr<SpanSource> spans) {
   run_job(std::move(spans), [this](Size bytes) {
     done_ += bytes;
     while (done_ - reported_ >= report_every) report(reported_ + report_every);
@@ -74,7 +82,12 @@ void FileCall::drive(std::unique_ptr<SpanSource> spans) {
   });
 }
 
-void FileCall::report(Size done) {
+void BlockingFileCall::then(std::function<void()> step) {
+  check_interrupt();
+  step();
+}
+
+void BlockingFileCall::report(Size done) {
   reported_ = done;
   const UsersCode scope;
   if (options_.report && !options_.report(options_.report_data, done, total_)) {
@@ -82,7 +95,7 @@ void FileCall::report(Size done) {
   }
 }
 
-Transfer FileCall::finish() const {
+Transfer BlockingFileCall::finish() const {
   const Transfer moved = tally_.result(options_.forced);
   stream_.counts().add(moved);
   return moved;
@@ -90,25 +103,27 @@ Transfer FileCall::finish() const {
 
 BackgroundFileCall::BackgroundFileCall(Stream& stream, const FileOptions& options, BackgroundJob::Kind kind,
                                        std::string what)
-    : stream_(stream), forced_(options.forced), job_(std::make_shared<BackgroundJob>(stream, kind, std::move(what))) {
+    : FileCall(stream, options), job_(std::make_shared<BackgroundJob>(stream, kind, std::move(what))) {
   if (options.report)
     fail(Code::invalid_argument, "a request takes no progress function; ask the request for its progress");
 }
 
-Stream* BackgroundFileCall::add_run(FileRun run) {
+void BackgroundFileCall::move(FileRun run, const std::function<void(Stream&)>& work) {
   const FileRun& added = runs_.emplace_back(std::move(run));
   Device& device = stream_.device();
   for (const MemoryAccess& touch : added.touches) job_->use(Endpoint::of(device, touch.slice), touch.writes);
   added.note_writes();
   tally_.add(added.route, added.bytes);
-  if (added.route != Route::staged) return nullptr;
+  if (added.route == Route::direct) return work(stream_);
   const Slice& first = added.touches.front().slice;
   Device& near = Endpoint::of(device, first).device_that_reaches(device);
-  return &job_->queue_for(near, added.is_read() ? Direction::to_device : Direction::from_device, added.touches);
+  work(job_->queue_for(near, added.is_read() ? Direction::to_device : Direction::from_device, added.touches));
 }
 
-Ref<Request> BackgroundFileCall::start() {
-  return job_->start(tally_.result(forced_), [this] {
+Ref<Request> BackgroundFileCall::start(Size more_bytes) {
+  for (const auto& thing : std::exchange(kept_, {})) job_->keep(thing);
+  tally_.add(Route::direct, more_bytes);
+  return job_->start(tally_.result(options_.forced), [this] {
     for (const FileRun& run : runs_)
       job_->observe(run.operation(Timing::finished), {run.route, reason_for(run.route), run.bytes});
   });

@@ -15,28 +15,10 @@ void check_apart(std::span<const Slice> slices) {
   }
 }
 
-/// Calls `visit(reads, method, run)` for the reads that go one way.
-template <class Visit>
-void for_each_read_run(Stream& stream, std::span<const FileRead> all, Route forced, bool may_map, Visit&& visit) {
-  const auto key = [&](const FileRead& read) {
-    return std::pair(file_method(stream, read.to, forced, may_map), read.to.allocation->device);
-  };
-  for_each_run(all, key, [&](std::span<const FileRead> reads) {
-    const FileMethod method = key(reads.front()).first;
-    FileRun run{reads.front().from.file->path(), route_of(method), {}};
-    run.touches.reserve(reads.size());
-    for (const FileRead& read : reads) {
-      run.touches.push_back({read.to, true});
-      run.bytes += read.to.size;
-    }
-    visit(reads, method, run);
-  });
-}
-
-void read_mapped(FileCall& call, Stream& stream, const FileRead& read) {
+void read_mapped(FileCall& call, Stream& stream, const FileRead& read, Gathers& gathers) {
   Mapping mapping(stream, read.to, MapMode::overwrite);
   try {
-    call.drive(read_spans(read, mapping.data(), call.options().direct_io));
+    call.drive(read_spans(nullptr, {&read, 1}, gathers, mapping.data()));
   } catch (...) {
     ignore_errors([&] { mapping.unmap(); });
     throw;
@@ -64,6 +46,19 @@ std::vector<FileRead> checked_reads(Stream& stream, const InputFile& file, std::
   return reads;
 }
 
+Size bytes_of(std::span<const FileRead> reads) {
+  Size total = 0;
+  for (const FileRead& read : reads) total += read.to.size;
+  return total;
+}
+
+void read_ranges(FileCall& call, std::span<const FileRead> reads) {
+  std::vector<CacheChoice::Extent> extents;
+  extents.reserve(reads.size());
+  for (const FileRead& read : reads) extents.push_back({read.from.file, read.from.offset, read.to.size});
+  read_regions(call, reads, call.keep(std::make_shared<Gathers>(CacheChoice(call.options().cache, extents))));
+}
+
 }  // namespace
 
 void check_destination(Stream& stream, Slice slice, Route forced) {
@@ -71,52 +66,49 @@ void check_destination(Stream& stream, Slice slice, Route forced) {
   file_method(stream, slice, forced);
 }
 
-void read_regions(FileCall& call, std::span<const FileRead> reads) {
-  const auto read_run = [&](std::span<const FileRead> alike, FileMethod method, const FileRun& run) {
-    call.observed_run(run, [&](Stream& near) {
-      if (method != FileMethod::mapped) {
-        return call.drive(read_spans(method == FileMethod::staged ? &near : nullptr, alike, call.options().direct_io));
-      }
-      for (const FileRead& read : alike) read_mapped(call, near, read);
-    });
+void read_regions(FileCall& call, std::span<const FileRead> reads, Gathers& gathers) {
+  const auto key = [&](const FileRead& read) {
+    return std::pair(file_method(call.stream(), read.to, call.options().forced, call.blocks()),
+                     read.to.allocation->device);
   };
-  for_each_read_run(call.stream(), reads, call.options().forced, true, read_run);
-}
-
-void read_rearranged(FileCall& call, const FileRegion& from, const Slice& to, const Strides& strides,
-                     std::optional<Conversion> conversion) {
-  const Strides written = conversion ? Converted{strides, *conversion}.bytes_of(destination) : strides;
-  const ListRuns runs = [&](Size most) { return runs_of(written, destination, most); };
-  call.observed_run({from.file->path(), Route::packed, {{to, true, false, &runs}}, strides.bytes()}, [&](Stream& near) {
-    const bool direct_io = call.options().direct_io;
-    call.drive(conversion ? converted_read_spans(near, from, to, {strides, *conversion}, direct_io)
-                          : rearranged_read_spans(near, from, to, strides, direct_io));
+  for_each_run(reads, key, [&](std::span<const FileRead> alike) {
+    const FileMethod method = key(alike.front()).first;
+    FileRun run{alike.front().from.file->path(), route_of(method), {}, bytes_of(alike)};
+    run.touches.reserve(alike.size());
+    for (const FileRead& read : alike) run.touches.push_back({read.to, true});
+    call.move(std::move(run), [&](Stream& near) {
+      if (method != FileMethod::mapped) {
+        return call.drive(read_spans(method == FileMethod::staged ? &near : nullptr, alike, gathers));
+      }
+      for (const FileRead& read : alike) read_mapped(call, near, read, gathers);
+    });
   });
 }
 
-Transfer read_file(Stream& stream, std::string path, std::span<const FileRange> ranges, const FileOptions& options) {
+void read_rearranged(FileCall& call, const FileRegion& from, const Slice& to, const Strides& strides,
+                     std::optional<Conversion> conversion, Gathers& gathers) {
+  const Strides written = conversion ? Converted{strides, *conversion}.bytes_of(destination) : strides;
+  call.move(FileRun::rearranged(from.file->path(), to, destination, written, strides.bytes()), [&](Stream& near) {
+    call.drive(conversion ? converted_read_spans(near, from, to, {strides, *conversion}, gathers)
+                          : rearranged_read_spans(near, from, to, strides, gathers));
+  });
+}
+
+Transfer read_file(Stream& stream, const std::string& path, std::span<const FileRange> ranges,
+                   const FileOptions& options) {
   stream.timeline().check();
-  const InputFile file(std::move(path));
+  const InputFile file(path);
   const std::vector<FileRead> reads = checked_reads(stream, file, ranges, options.forced);
-  Size total = 0;
-  for (const FileRead& read : reads) total += read.to.size;
-  FileCall call(stream, options, total, text("reading ", in_quotes(file.path())));
-  read_regions(call, reads);
+  BlockingFileCall call(stream, options, bytes_of(reads), text("reading ", in_quotes(path)));
+  read_ranges(call, reads);
   return call.finish();
 }
 
-Ref<Request> start_read_file(Stream& stream, std::string path, std::span<const FileRange> ranges,
+Ref<Request> start_read_file(Stream& stream, const std::string& path, std::span<const FileRange> ranges,
                              const FileOptions& options) {
   stream.timeline().check();
   BackgroundFileCall call(stream, options, BackgroundJob::Kind::file_read, text("reading ", in_quotes(path)));
-  BackgroundJob& job = call.job();
-  const InputFile& file = job.keep(std::make_shared<InputFile>(std::move(path)));
-  const auto& reads =
-      job.keep(std::make_shared<std::vector<FileRead>>(checked_reads(stream, file, ranges, options.forced)));
-  for_each_read_run(stream, reads, options.forced, false,
-                    [&](std::span<const FileRead> alike, FileMethod, FileRun& run) {
-                      job.add(read_spans(call.add_run(std::move(run)), alike, options.direct_io));
-                    });
+  read_ranges(call, checked_reads(stream, call.keep(std::make_shared<InputFile>(path)), ranges, options.forced));
   return call.start();
 }
 

@@ -80,7 +80,7 @@ void Gather::flush() {
   if (parts_.size() == 1 && !direct_io_) {
     file_->read(first.offset, first.to, first.count);
   } else {
-    if (!window_.data()) window_ = Pages(window_bytes() + direct_io_block);
+    if (window_.range().size() <= window_bytes()) window_ = Pages(window_bytes() + direct_io_block);
     const Size begin = direct_io_ ? round_down(first.offset, direct_io_block) : first.offset;
     const Size count = parts_.back().offset + parts_.back().count - begin;
     const Size got = direct_io_ ? file_->try_direct_read(begin, window_.data(), round_up(count, direct_io_block)) : 0;
@@ -92,6 +92,7 @@ void Gather::flush() {
 
 ReadTasks::ReadTasks(Gathers& gathers, Size bytes)
     : gathers_(&gathers),
+      is_direct_(gathers.cache.is_next_direct(bytes)),
       task_bytes_(std::clamp(std::bit_floor(bytes / tasks_wanted), smallest_task, huge_page_size)) {}
 
 void ReadTasks::add(const FileRegion& region, Size at, Size count, std::byte* to) {
@@ -114,8 +115,12 @@ bool ReadTasks::is_full() const { return pieces_.size() >= most_pieces; }
 void ReadTasks::operator()(Size task) const {
   const std::span pieces(pieces_.data() + task_starts_[task],
                          pieces_.data() + (task + 1 < count() ? task_starts_[task + 1] : pieces_.size()));
+  const Clock::time_point start = Clock::now();
+  Size bytes = 0;
   gathers_->with_one([&](Gather& gather) {
+    gather.set_direct_io(is_direct_);
     for (const auto& [region, at, count, to] : pieces) {
+      bytes += count;
       for (Size done = 0, index = at / region->run, within = at % region->run; done < count; ++index, within = 0) {
         const Size step = std::min(count - done, region->run - within);
         gather.add(*region->file, region->offset_of_run(index) + within, step, to + done);
@@ -124,6 +129,7 @@ void ReadTasks::operator()(Size task) const {
     }
     gather.flush();
   });
+  gathers_->cache.note(is_direct_, bytes, Clock::now() - start);
   for (const Piece& piece : pieces) swap_bytes(piece.to, piece.count, piece.region->swap);
 }
 

@@ -5,8 +5,8 @@
 #include <mutex>
 #include <vector>
 
-#include "base/os/input_file.hpp"
 #include "base/os/pages.hpp"
+#include "transfer/file/cache_choice.hpp"
 
 namespace mfy {
 
@@ -31,8 +31,8 @@ struct FileRegion {
 /// One thread's reads. Small neighbours share a system call, through a window.
 class Gather {
  public:
-  explicit Gather(bool direct_io) : direct_io_(direct_io) {}
-
+  /// Only when it has been flushed.
+  void set_direct_io(bool direct_io) { direct_io_ = direct_io; }
   /// The bytes are there at the latest after `flush`.
   void add(const InputFile& file, Size offset, Size count, std::byte* to);
   void flush();
@@ -47,30 +47,30 @@ class Gather {
   Size window_bytes() const;
   bool joins_window(const InputFile& file, Size offset, Size count) const;
 
-  bool direct_io_;
+  bool direct_io_ = false;
   const InputFile* file_ = nullptr;
   std::vector<Part> parts_;  // ascending
   Pages window_;
 };
 
-/// Lends a Gather to each task of a job, so that there are no more windows than tasks that run at once.
+/// Lends a Gather to each task of a call, so that there are no more windows than tasks that run at once.
 class Gathers {
  public:
-  explicit Gathers(bool uses_direct_io) : direct_io(uses_direct_io) {}
+  explicit Gathers(CacheChoice choice) : cache(choice) {}
 
   /// Calls `work(gather)`. After a failure that Gather is not used again.
   template <class Work>
   void with_one(Work&& work) {
     std::list<Gather> own;
     std::unique_lock lock(mutex_);
-    idle_.empty() ? static_cast<void>(own.emplace_back(direct_io)) : own.splice(own.end(), idle_, idle_.begin());
+    idle_.empty() ? static_cast<void>(own.emplace_back()) : own.splice(own.end(), idle_, idle_.begin());
     lock.unlock();
     work(own.front());
     lock.lock();
     idle_.splice(idle_.begin(), own);
   }
 
-  const bool direct_io;
+  const CacheChoice cache;
 
  private:
   std::mutex mutex_;  // guards the list
@@ -80,9 +80,10 @@ class Gathers {
 /// The reads of one span, cut into tasks.
 class ReadTasks {
  public:
-  /// The tasks are sized for about `bytes` in all.
+  /// They will have about `bytes` in all, and are sized for that.
   ReadTasks(Gathers& gathers, Size bytes);
 
+  bool is_direct() const { return is_direct_; }
   /// `count` bytes of the region's sequence from `at`, which does not part a number. The region outlives the tasks.
   void add(const FileRegion& region, Size at, Size count, std::byte* to);
   /// No more should be added, as the list takes memory too.
@@ -100,6 +101,7 @@ class ReadTasks {
   };
 
   Gathers* gathers_;
+  bool is_direct_;
   Size task_bytes_;
   std::vector<Piece> pieces_;
   std::vector<Size> task_starts_;

@@ -1,37 +1,64 @@
 #include "transfer/file/file_write.hpp"
 
-#include "transfer/checked_copy.hpp"
+#include "base/os/output_file.hpp"
 
 namespace mfy {
 namespace {
 
-/// Calls `visit(slices, run)` for the slices that go one way.
-template <class Visit>
-void for_each_write_run(Stream& stream, std::span<const Slice> all, const OutputFile& file, Route forced,
-                        Visit&& visit) {
-  const auto key = [&](Slice slice) { return std::pair(file_method(stream, slice, forced), slice.allocation->device); };
-  for_each_run(all, key, [&](std::span<const Slice> slices) {
-    FileRun run{file.path(), route_of(key(slices.front()).first), {}};
-    run.touches.reserve(slices.size());
-    for (const Slice& slice : slices) {
-      run.touches.push_back({slice});
-      run.bytes += slice.size;
-    }
-    visit(slices, run);
+/// Of slices that go one way.
+void write_dense(FileCall& call, std::span<const FilePart> parts, Route route, const Sink& sink) {
+  FileRun run{sink.path, route, {}};
+  run.touches.reserve(parts.size());
+  for (const FilePart& part : parts) {
+    run.touches.push_back({part.from});
+    run.bytes += part.from.size;
+  }
+  call.move(std::move(run), [&](Stream& near) {
+    std::vector<Endpoint> sources;
+    sources.reserve(parts.size());
+    for (const FilePart& part : parts) sources.push_back(Endpoint::of(near.device(), part.from));
+    call.drive(write_spans(route == Route::staged ? &near : nullptr, std::move(sources), sink));
   });
 }
 
-/// Drops the empty slices, and returns the bytes of the others.
-Size check_sources(Stream& stream, std::vector<Slice>& slices, Route forced) {
-  stream.timeline().check();
-  std::erase_if(slices, [](Slice slice) { return slice.size == 0; });
-  Size total = 0;
-  for (const Slice& slice : slices) {
-    check_source(stream, slice, forced);
-    total += slice.size;
+/// A call of write_file, checked and with its file open.
+class RangeWrite {
+ public:
+  RangeWrite(Stream& stream, const std::string& path, std::span<const Slice> slices, const FileOptions& options) {
+    stream.timeline().check();
+    if (options.max_shard_bytes) fail(Code::invalid_argument, "only a save of named tensors takes max_shard_bytes");
+    for (const Slice& slice : slices) {
+      check_source(stream, slice, options.forced);
+      if (slice.size != 0) parts_.push_back({slice});
+      total += slice.size;
+    }
+    if (!options.in_place_at) {
+      replacement_ = std::make_shared<OutputFile>(path, total, options.write_mode());
+      return;
+    }
+    offset_ = *options.in_place_at;
+    if (!fits(offset_, total, INT64_MAX)) {
+      fail(Code::out_of_range, "no file has room for ", Bytes{total}, " at offset ", offset_);
+    }
+    in_place_ =
+        std::make_shared<FileWriter>(FileWriter::in_place(path, {offset_, offset_ + total}, options.write_mode()));
   }
-  return total;
-}
+
+  void carry_out(FileCall& call) const {
+    const FileWriter& file = in_place_ ? call.keep(in_place_) : call.keep(replacement_).writer();
+    write_parts(call, parts_, Sink::of(file, replacement_ && replacement_->is_sequential()).after(offset_));
+    if (call.options().durable) call.then([&file] { file.sync(); });
+    if (replacement_) call.then([&whole = *replacement_] { whole.commit(); });
+  }
+
+  Size total = 0;
+
+ private:
+  std::vector<FilePart> parts_;
+  Size offset_ = 0;
+  std::shared_ptr<OutputFile> replacement_;  // one of the two is set
+  std::shared_ptr<FileWriter> in_place_;
+};
 
 }  // namespace
 
@@ -41,41 +68,37 @@ void check_source(Stream& stream, Slice slice, Route forced) {
   file_method(stream, slice, forced);
 }
 
-void write_slices(FileCall& call, std::span<const Slice> slices, OutputFile& file) {
-  for_each_write_run(call.stream(), slices, file, call.options().forced,
-                     [&](std::span<const Slice> alike, const FileRun& run) {
-                       call.observed_run(run, [&](Stream& near) {
-                         call.drive(write_spans(run.route == Route::staged ? &near : nullptr, alike, file));
-                       });
-                     });
+void write_parts(FileCall& call, std::span<const FilePart> parts, const Sink& sink) {
+  const auto key = [&](const FilePart& part) {
+    return std::pair(
+        part.rearranged ? Route::packed : route_of(file_method(call.stream(), part.from, call.options().forced)),
+        part.from.allocation->device);
+  };
+  Size at = 0;
+  for_each_run(parts, key, [&](std::span<const FilePart> alike) {
+    if (!alike.front().rearranged) write_dense(call, alike, key(alike.front()).first, sink.after(at));
+    for (const FilePart& part : alike) {
+      if (const std::optional<Strides>& strides = part.rearranged) {
+        call.move(FileRun::rearranged(sink.path, part.from, source, *strides, part.bytes()),
+                  [&](Stream& near) { call.drive(rearranged_write_spans(near, part.from, *strides, sink.after(at))); });
+      }
+      at += part.bytes();
+    }
+  });
 }
 
-void write_rearranged(FileCall& call, const Slice& from, const Strides& strides, OutputFile& file) {
-  const ListRuns runs = [&](Size most) { return runs_of(strides, source, most); };
-  call.observed_run({file.path(), Route::packed, {{from, false, false, &runs}}, strides.bytes()},
-                    [&](Stream& near) { call.drive(rearranged_write_spans(near, from, strides, file)); });
-}
-
-Transfer write_file(Stream& stream, const std::string& path, std::vector<Slice> slices, const FileOptions& options) {
-  const Size total = check_sources(stream, slices, options.forced);
-  OutputFile file(path, total, options.direct_io);
-  FileCall call(stream, options, total, text("writing ", in_quotes(path)));
-  write_slices(call, slices, file);
-  file.commit();
+Transfer write_file(Stream& stream, const std::string& path, std::span<const Slice> slices,
+                    const FileOptions& options) {
+  const RangeWrite write(stream, path, slices, options);
+  BlockingFileCall call(stream, options, write.total, text("writing ", in_quotes(path)));
+  write.carry_out(call);
   return call.finish();
 }
 
-Ref<Request> start_write_file(Stream& stream, const std::string& path, std::vector<Slice> slices,
+Ref<Request> start_write_file(Stream& stream, const std::string& path, std::span<const Slice> slices,
                               const FileOptions& options) {
-  const Size total = check_sources(stream, slices, options.forced);
   BackgroundFileCall call(stream, options, BackgroundJob::Kind::file_write, text("writing ", in_quotes(path)));
-  BackgroundJob& job = call.job();
-  OutputFile& file = job.keep(std::make_shared<OutputFile>(path, total, options.direct_io));
-  const auto& parts = job.keep(std::make_shared<std::vector<Slice>>(std::move(slices)));
-  for_each_write_run(stream, parts, file, options.forced, [&](std::span<const Slice> alike, FileRun& run) {
-    job.add(write_spans(call.add_run(std::move(run)), alike, file));
-  });
-  job.add(commit_span(file));
+  RangeWrite(stream, path, slices, options).carry_out(call);
   return call.start();
 }
 

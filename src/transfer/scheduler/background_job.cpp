@@ -29,6 +29,7 @@ struct SchedulerQueues {
       if (const auto entry = queues.find(key); entry != queues.end() && entry->second.expired()) queues.erase(entry);
     };
     std::shared_ptr<Stream> fresh(new Stream(device), close);
+    fresh->shared_workspace.emplace();
     const std::lock_guard lock(mutex);
     queues[key] = fresh;
     return fresh;
@@ -120,6 +121,21 @@ Stream& BackgroundJob::queue_for(Device& device, Direction direction, std::span<
   return *queue;
 }
 
+void BackgroundJob::continue_from(std::shared_ptr<BackgroundJob> first) {
+  first->leave_failure_to_another();
+  parts_->first = std::move(first);
+}
+
+bool BackgroundJob::is_held_back() const {
+  const auto is_unfinished = [](const auto& other) { return other && other->phase() != Phase::finished; };
+  return is_unfinished(parts_->first) || (is_unfinished(parts_->earlier) && !obstacle());
+}
+
+std::optional<Failure> BackgroundJob::obstacle() const noexcept {
+  if (parts_->first && parts_->first->has_failed()) return parts_->first->failure();
+  return is_cancelled() ? std::optional(cancellation()) : std::nullopt;
+}
+
 void BackgroundJob::observe(Operation operation, const Transfer& planned) {
   operation.planned = &planned;
   observed_.emplace_back(std::piecewise_construct, std::tie(stream_, operation), std::tie(planned));
@@ -132,7 +148,7 @@ Ref<Request> BackgroundJob::start(const Transfer& planned, const std::function<v
   try {
     if (is_observed()) describe();
     // This also orders the stream after the work of the blocks' previous owners.
-    if (!stream_.try_host_access(accesses_)) parts_->gate = stream_.record(false);
+    if (!parts_->first && !stream_.try_host_access(accesses_)) parts_->gate = stream_.record(false);
     if (parts_->gate && kind_ == Kind::file_write) stream_.timeline().must_run_before_exit(parts_->gate->point.tick);
     open();
     auto self = std::static_pointer_cast<BackgroundJob>(shared_from_this());
@@ -170,7 +186,7 @@ void BackgroundJob::publish_progress() noexcept {
 }
 
 void BackgroundJob::finish(const std::optional<Failure>& failure) noexcept {
-  if (!failure) counts_.add(planned_);
+  if (!failure && !parts_->first) counts_.add(planned_);
   for (auto& [observations, moved] : observed_) observations.end(moved, failure ? &*failure : nullptr);
   restore_thread();  // once it has finished, the user may close the device or exit
   enter_finished(failure);

@@ -24,15 +24,15 @@ class BackgroundJob final : public BackgroundWork {
 
   /// Every allocation and host range that it touches.
   void use(const Endpoint& end, bool writes);
-  /// Keeps anything else that its spans point to, and returns where that is.
-  template <class Thing>
-  Thing& keep(const std::shared_ptr<Thing>& thing) {
-    parts_->kept.push_back(thing);
-    return *thing;
-  }
+  /// Anything else that its spans point to.
+  void keep(std::shared_ptr<const void> thing) { parts_->kept.push_back(std::move(thing)); }
   /// The scheduler's queue for commands on `device` that use `memory`.
   Stream& queue_for(Device& device, Direction direction, std::span<const MemoryAccess> memory);
   void add(std::unique_ptr<SpanSource> spans) { parts_->job.add(std::move(spans)); }
+  /// It begins only when that one has finished, however it has.
+  void follow(std::shared_ptr<BackgroundJob> earlier) { parts_->earlier = std::move(earlier); }
+  /// It goes on from where `first` ends, and fails if that does. It has no gate, and touches no memory of the user's.
+  void continue_from(std::shared_ptr<BackgroundJob> first);
   /// `describe()` calls `observe` for each operation that it consists of, and is called only while somebody observes.
   Ref<Request> start(const Transfer& planned, const std::function<void()>& describe);
   void observe(Operation operation, const Transfer& planned);
@@ -52,6 +52,10 @@ class BackgroundJob final : public BackgroundWork {
   Failure cancellation() const noexcept;
   /// Null if the stream was idle.
   const Event* gate() const { return parts_->gate.get(); }
+  /// Whether a job that it comes after has yet to finish.
+  bool is_held_back() const;
+  /// Why it is not to begin.
+  std::optional<Failure> obstacle() const noexcept;
   Job& job() { return parts_->job; }
   void publish_progress() noexcept;
   void finish(const std::optional<Failure>& failure) noexcept;
@@ -61,6 +65,8 @@ class BackgroundJob final : public BackgroundWork {
   struct Parts {
     Ref<Device> device;
     Ref<Event> gate{};
+    std::shared_ptr<BackgroundJob> first{};
+    std::shared_ptr<BackgroundJob> earlier{};
     std::vector<std::shared_ptr<const void>> kept{};
     std::vector<std::shared_ptr<Stream>> queues{};
     Job job{true};

@@ -98,7 +98,9 @@ class ProgressThread {
     sched_setaffinity(0, sizeof cpus, &cpus);
   }
 
-  bool is_idle() const { return lines_.empty() && running_.empty() && ready_[0].empty() && ready_[1].empty(); }
+  bool is_idle() const {
+    return lines_.empty() && held_back_.empty() && running_.empty() && ready_[0].empty() && ready_[1].empty();
+  }
 
   void work_or_wait() {
     Size seen = 0;
@@ -126,6 +128,7 @@ class ProgressThread {
       moved = poll_gates(*next, now) || moved;
       next = next->jobs.empty() && !next->pushing ? lines_.erase(next) : std::next(next);
     }
+    moved = release_held_back() || moved;
     moved = admit() || moved;
     if (device_timer_.is_due(now)) {
       bool has_news = false;
@@ -165,14 +168,25 @@ class ProgressThread {
   }
 
   /// `failure` is a copy, since a job that has finished may be let go at once.
-  static void finish(Jobs& list, Jobs::iterator entry, std::optional<Failure> failure) {  // NOLINT(performance-*)
+  void finish(Jobs& list, Jobs::iterator entry, std::optional<Failure> failure) {  // NOLINT(performance-*)
     (*entry)->finish(failure);
     list.erase(entry);
+    may_release_ = true;
   }
 
+  /// Its gate is open.
   void make_ready(Jobs& from, Jobs::iterator entry) {
+    if ((*entry)->is_held_back()) return held_back_.splice(held_back_.end(), from, entry);
+    if (auto obstacle = (*entry)->obstacle()) return finish(from, entry, std::move(obstacle));
     Jobs& ready = ready_[(*entry)->uses_files() ? 1 : 0];
     ready.splice(ready.end(), from, entry);
+  }
+
+  /// Returns whether there was reason to look.
+  bool release_held_back() {
+    if (!std::exchange(may_release_, false) || held_back_.empty()) return false;
+    for (Jobs all = std::exchange(held_back_, {}); !all.empty();) make_ready(all, all.begin());
+    return true;
   }
 
   bool admit() {
@@ -232,6 +246,7 @@ class ProgressThread {
     if (!arrived.empty()) keep_off(starters_cpu);
     while (!arrived.empty()) line_up(arrived);
     if (!has_cancellations) return true;
+    may_release_ = true;
     for (GateLine& line : lines_) finish_cancelled(line.jobs);
     for (Jobs& ready : ready_) finish_cancelled(ready);
     for (const auto& each : running_) {
@@ -253,7 +268,7 @@ class ProgressThread {
     line->jobs.splice(line->jobs.end(), arrived, arrived.begin());
   }
 
-  static void finish_cancelled(Jobs& jobs) {
+  void finish_cancelled(Jobs& jobs) {
     for (auto next = jobs.begin(); next != jobs.end();) {
       const auto entry = next++;
       if ((*entry)->is_cancelled()) finish(jobs, entry, (*entry)->cancellation());
@@ -272,6 +287,8 @@ class ProgressThread {
   int avoided_cpu_ = -1;
   std::list<GateLine> lines_;
   TaskQueue pushes_{Workers::io, false};
+  Jobs held_back_;             // by other jobs
+  bool may_release_ = false;   // a job has finished or been cancelled since those were looked at
   std::array<Jobs, 2> ready_;  // copies and files, whose gates are open
   Jobs running_;
   std::array<Size, 2> running_count_{};

@@ -60,4 +60,17 @@ class SpanSource {
   Stream* const staging_stream;
 };
 
+/// Work that moves none of the transfer's bytes.
+class OneStep final : public SpanSource {
+ public:
+  explicit OneStep(Step step) : SpanSource(nullptr), steps_{std::move(step)} {}
+
+  bool done() const override { return steps_.empty(); }
+  Size staging_wanted() const override { return 0; }
+  Span next(std::span<std::byte>) override { return {0, std::exchange(steps_, {})}; }
+
+ private:
+  std::vector<Step> steps_;
+};
+
 }  // namespace mfy

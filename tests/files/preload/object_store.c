@@ -1,4 +1,5 @@
-/* Preloaded, it makes every file system the mount of an object store: a new file can be written, and no more. */
+/* Preloaded, it makes every file system the mount of an object store: a new file can be written in order, and no more.
+ */
 #undef _FORTIFY_SOURCE
 #define _GNU_SOURCE /* NOLINT(bugprone-reserved-identifier) */
 #include <errno.h>
@@ -7,6 +8,8 @@
 #include <stdio.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/uio.h>
+#include <unistd.h>
 
 static int refuse(int error) {
   errno = error;
@@ -20,6 +23,10 @@ int open(const char* path, int flags, ...) {
   const mode_t mode = flags & O_CREAT ? va_arg(rest, mode_t) : 0;
   va_end(rest);
   return openat(AT_FDCWD, path, flags, mode);
+}
+
+ssize_t pwritev(int file, const struct iovec* parts, int count, off_t offset) {
+  return lseek(file, 0, SEEK_END) == offset ? writev(file, parts, count) : refuse(EINVAL);
 }
 
 #pragma GCC diagnostic ignored "-Wunused-parameter"

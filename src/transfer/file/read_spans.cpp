@@ -1,24 +1,18 @@
-#include "transfer/file/file_spans.hpp"
+#include "transfer/file/read_spans.hpp"
 
+#include <cstring>
 #include <map>
 
-#include "base/cpu/cpu_scatter.hpp"
-#include "transfer/commands.hpp"
+#include "transfer/file/file_steps.hpp"
 #include "transfer/scheduler/converted_spans.hpp"
 
 namespace mfy {
 namespace {
 
-// A span that is read or written in place only paces the reports of progress and the answer to a cancellation.
-constexpr Size span_in_place = 16 * mib;
+// Both copies of this stay in the second-level cache.
+constexpr Size compared_at_once = 256 * kib;
 // From this size a direct read is worth the two blocks that aligning it may waste.
 constexpr Size aligned_read_from = 64 * kib;
-
-Step copy_step(Stream& stream, std::vector<Endpoints> copies) {
-  return Step::on_device(stream, [&stream, copies = std::move(copies)] {
-    for (const Endpoints& ends : copies) submit_copy(stream, ends);
-  });
-}
 
 Size padding_before(const FileRead& read, const FileRead* before) {
   return before && read.follows_padding ? read.to.offset - before->to.offset - before->to.size : 0;
@@ -26,15 +20,16 @@ Size padding_before(const FileRead& read, const FileRead* before) {
 
 class ReadSpans final : public SpanSource {
  public:
-  ReadSpans(Stream* staged_for, std::span<const FileRead> reads, bool direct_io, std::byte* mapped)
-      : SpanSource(staged_for), rest_(reads), gathers_(direct_io), mapped_(mapped) {
+  ReadSpans(Stream* staged_for, std::span<const FileRead> reads, Gathers& gathers, std::byte* mapped)
+      : SpanSource(staged_for), reads_(reads.begin(), reads.end()), gathers_(gathers), mapped_(mapped) {
     const FileRead* before = nullptr;
     for (const FileRead& read : reads) total_ += read.to.size + padding_before(read, std::exchange(before, &read));
   }
 
   bool done() const override { return rest_.empty(); }
   Size staging_wanted() const override {
-    return std::min(span_bytes(total_, taken_), total_ - taken_ + (gathers_.direct_io ? 2 * direct_io_block : 0));
+    return std::min(span_bytes(total_, taken_),
+                    total_ - taken_ + (gathers_.cache.may_be_direct() ? 2 * direct_io_block : 0));
   }
   Span next(std::span<std::byte> staging) override { return staging_stream ? next_staged(staging) : next_in_place(); }
 
@@ -50,7 +45,7 @@ class ReadSpans final : public SpanSource {
   }
 
   Span next_in_place() {
-    ReadTasks tasks(gathers_, total_);
+    ReadTasks tasks(gathers_, std::min(total_ - taken_, span_in_place));
     Size bytes = 0;
     while (!done() && !tasks.is_full() && bytes < span_in_place) {
       const FileRead& read = rest_.front();
@@ -79,7 +74,7 @@ class ReadSpans final : public SpanSource {
     const FileRegion& region = rest_.front().from;
     const Size rest = rest_.front().to.size - into_;
     const Size first = round_up(address_of(staging.data()) + used, direct_io_block) - address_of(staging.data());
-    if (!gathers_.direct_io || !region.repeats.empty() || region.swap != 0 || rest < aligned_read_from ||
+    if (!tasks.is_direct() || !region.repeats.empty() || region.swap != 0 || rest < aligned_read_from ||
         first + aligned_read_from > staging.size()) {
       return {};
     }
@@ -131,119 +126,22 @@ class ReadSpans final : public SpanSource {
     return span;
   }
 
-  std::span<const FileRead> rest_;
+  const std::vector<FileRead> reads_;
+  std::span<const FileRead> rest_ = reads_;
   Size into_ = 0;   // the first of them
   Size total_ = 0;  // with the padding between reads that join
   Size taken_ = 0;
-  Gathers gathers_;
+  Gathers& gathers_;
   std::byte* const mapped_;
   std::map<const InputFile*, FileRegion> whole_files_;
-};
-
-/// Small slices share a span, and so a wait and a write.
-class WriteSpans final : public SpanSource {
- public:
-  WriteSpans(Stream* staged_for, std::span<const Slice> slices, OutputFile& file)
-      : SpanSource(staged_for), rest_(slices), file_(file) {
-    for (const Slice& slice : slices) total_ += slice.size;
-  }
-
-  bool done() const override { return rest_.empty(); }
-  Size staging_wanted() const override { return std::min(span_bytes(total_, taken_), total_ - taken_); }
-
-  Span next(std::span<std::byte> staging) override {
-    Span span{staging_stream ? staging.size() : std::min(span_in_place, total_ - taken_), {}};
-    std::vector<Endpoints> downloads;
-    std::vector<std::span<const std::byte>> parts;
-    for (Size used = 0; used < span.bytes;) {
-      const Slice slice = rest_.front().part(into_, std::min(rest_.front().size - into_, span.bytes - used));
-      if (staging_stream) {
-        downloads.push_back(
-            {Endpoint::of(staging_stream->device(), slice), Endpoint::of_staging(staging.data() + used, slice.size)});
-      } else {
-        parts.emplace_back(slice.host(), slice.size);
-      }
-      used += slice.size;
-      into_ = (into_ + slice.size) % rest_.front().size;
-      if (into_ == 0) rest_ = rest_.subspan(1);
-    }
-    taken_ += span.bytes;
-    if (staging_stream) {
-      span.steps.push_back(copy_step(*staging_stream, std::move(downloads)));
-      parts.emplace_back(staging);
-    }
-    span.steps.push_back(Step::in_turn([this, parts = std::move(parts)] {
-      for (const std::span<const std::byte> part : parts) file_.append(part);
-    }));
-    return span;
-  }
-
- private:
-  std::span<const Slice> rest_;
-  Size into_ = 0;  // the first of them
-  Size total_ = 0;
-  Size taken_ = 0;
-  OutputFile& file_;
-};
-
-class CommitSpan final : public SpanSource {
- public:
-  explicit CommitSpan(OutputFile& file) : SpanSource(nullptr), file_(file) {}
-
-  bool done() const override { return is_made_; }
-  Size staging_wanted() const override { return 0; }
-  Span next(std::span<std::byte>) override {
-    is_made_ = true;
-    return {0, {Step::in_turn([this] { file_.commit(); })}};
-  }
-
- private:
-  OutputFile& file_;
-  bool is_made_ = false;
-};
-
-/// Moves parts of a tensor to or from the start of their staging memory, where they lie in the file's order. A device
-/// is given its bytes in its own order, so then the CPU rearranges them, into a second copy after the first.
-class Rearranger {
- public:
-  Rearranger(Stream& stream, Role tensor_role, const Slice& tensor, const Strides& strides)
-      : role_(tensor_role), side_(side_of(stream, Endpoint::of(stream.device(), tensor), strides)) {}
-
-  Size copies() const { return side_.stream() ? 2 : 1; }
-  Size largest_span() const { return side_.largest_span(); }
-
-  /// In the order that the bytes take.
-  void add_steps(std::vector<Step>& steps, const Strides& part, std::byte* staging) const {
-    if (!side_.stream()) return steps.push_back(side_.step(part, staging));
-    const Strides on_device = part.with_dense(other_than(role_)).ordered_by(role_);
-    std::array<std::byte*, 2> memory{staging, staging};
-    memory[role_] += part.bytes();
-    const StridedTasks rearrange(memory[destination], memory[source], on_device.with_dense(role_), 0);
-    if (role_ == source) steps.push_back(side_.step(on_device, memory[role_]));
-    steps.push_back(Step::on_host(Workers::cpu, rearrange));
-    if (role_ == destination) steps.push_back(side_.step(on_device, memory[role_]));
-  }
-
- private:
-  StagedSide side_of(Stream& stream, const Endpoint& end, const Strides& strides) const {
-    if (end.host) return StagedSide::by_cpu(role_, end, strides.bytes());
-    // What counts is how one span lies on the device, which may be in narrow rows where the whole tensor is dense.
-    const Strides in_file_order = strides.ordered_by(other_than(role_));
-    const Strides typical = in_file_order.part_at(0, span_bytes(strides.bytes(), 0)).ordered_by(role_);
-    return StagedSide::by_device(stream, role_, end, typical, strides.bytes());
-  }
-
-  Role role_;
-  StagedSide side_;
 };
 
 /// Reads the start of each span's staging memory, in the order of the file, and then `add_steps(steps, part, staging)`.
 template <class AddSteps>
 std::unique_ptr<SpanSource> read_parts(Stream& stream, const FileRegion& from, Strides in_file_order, Size largest,
-                                       Size copies, bool direct_io, const AddSteps& add_steps) {
-  const auto make_steps = [add_steps, &from, gathers = std::make_shared<Gathers>(direct_io)](
-                              const Strides& part, Size at, std::byte* staging) {
-    ReadTasks tasks(*gathers, part.bytes());
+                                       Size copies, Gathers& gathers, const AddSteps& add_steps) {
+  const auto make_steps = [add_steps, from, &gathers](const Strides& part, Size at, std::byte* staging) {
+    ReadTasks tasks(gathers, part.bytes());
     tasks.add(from, at, part.bytes(), staging);
     std::vector<Step> steps{Step::on_host(Workers::io, std::move(tasks))};
     add_steps(steps, part, staging);
@@ -254,31 +152,22 @@ std::unique_ptr<SpanSource> read_parts(Stream& stream, const FileRegion& from, S
 
 }  // namespace
 
-std::unique_ptr<SpanSource> read_spans(Stream* staged_for, std::span<const FileRead> reads, bool direct_io) {
-  return std::make_unique<ReadSpans>(staged_for, reads, direct_io, nullptr);
+std::unique_ptr<SpanSource> read_spans(Stream* staged_for, std::span<const FileRead> reads, Gathers& gathers,
+                                       std::byte* mapped) {
+  return std::make_unique<ReadSpans>(staged_for, reads, gathers, mapped);
 }
-
-std::unique_ptr<SpanSource> read_spans(const FileRead& read, std::byte* mapped, bool direct_io) {
-  return std::make_unique<ReadSpans>(nullptr, std::span(&read, 1), direct_io, mapped);
-}
-
-std::unique_ptr<SpanSource> write_spans(Stream* staged_for, std::span<const Slice> slices, OutputFile& file) {
-  return std::make_unique<WriteSpans>(staged_for, slices, file);
-}
-
-std::unique_ptr<SpanSource> commit_span(OutputFile& file) { return std::make_unique<CommitSpan>(file); }
 
 std::unique_ptr<SpanSource> rearranged_read_spans(Stream& stream, const FileRegion& from, const Slice& to,
-                                                  const Strides& strides, bool direct_io) {
+                                                  const Strides& strides, Gathers& gathers) {
   const Rearranger tensor(stream, destination, to, strides);
-  return read_parts(stream, from, strides.ordered_by(source), tensor.largest_span(), tensor.copies(), direct_io,
+  return read_parts(stream, from, strides.ordered_by(source), tensor.largest_span(), tensor.copies(), gathers,
                     [tensor](std::vector<Step>& steps, const Strides& part, std::byte* staging) {
                       tensor.add_steps(steps, part, staging);
                     });
 }
 
 std::unique_ptr<SpanSource> converted_read_spans(Stream& stream, const FileRegion& from, const Slice& to,
-                                                 const Converted& shape, bool direct_io) {
+                                                 const Converted& shape, Gathers& gathers) {
   const Endpoint end = Endpoint::of(stream.device(), to);
   const Conversion conversion = shape.conversion;
   const Converted ordered = shape.ordered_by(source);
@@ -290,7 +179,7 @@ std::unique_ptr<SpanSource> converted_read_spans(Stream& stream, const FileRegio
     converts = StagedSide::converting_on_device(stream, destination, end, ordered);
   }
   if (converts) {
-    return read_parts(stream, from, ordered.elements, converts->largest_span(), 1, direct_io,
+    return read_parts(stream, from, ordered.elements, converts->largest_span(), 1, gathers,
                       [side = *converts](std::vector<Step>& steps, const Strides& part, std::byte* staging) {
                         steps.push_back(side.step(part, staging));
                       });
@@ -303,20 +192,21 @@ std::unique_ptr<SpanSource> converted_read_spans(Stream& stream, const FileRegio
     steps.push_back(convert_step(converted, staging, part.runs(), conversion));
     steps.push_back(side.step(Converted{part, conversion}.bytes_of(destination), converted));
   };
-  return read_parts(stream, from, ordered.elements, side.largest_span() / growth, 1 + growth, direct_io, add_steps);
+  return read_parts(stream, from, ordered.elements, side.largest_span() / growth, 1 + growth, gathers, add_steps);
 }
 
-std::unique_ptr<SpanSource> rearranged_write_spans(Stream& stream, const Slice& from, const Strides& strides,
-                                                   OutputFile& file) {
-  const Rearranger tensor(stream, source, from, strides);
-  const auto make_steps = [tensor, &file](const Strides& part, Size, std::byte* staging) {
-    std::vector<Step> steps;
-    tensor.add_steps(steps, part, staging);
-    steps.push_back(Step::in_turn([&file, bytes = std::span(staging, part.bytes())] { file.append(bytes); }));
-    return steps;
+std::unique_ptr<SpanSource> compare_spans(std::array<FileRegion, 2> regions, Size bytes, Gathers& gathers,
+                                          Failure if_unequal) {
+  const auto compare = [regions = std::move(regions), bytes, &gathers, if_unequal = std::move(if_unequal)](Size task) {
+    const Size at = task * compared_at_once;
+    const Size count = std::min(compared_at_once, bytes - at);
+    std::vector<std::byte> both(2 * count);
+    ReadTasks reads(gathers, both.size());
+    for (Size side = 0; side < regions.size(); ++side) reads.add(regions[side], at, count, &both[side * count]);
+    for (Size read = 0; read < reads.count(); ++read) reads(read);
+    if (std::memcmp(both.data(), &both[count], count) != 0) throw Failure(if_unequal);
   };
-  return std::make_unique<StridedSpans>(strides.ordered_by(destination), &stream, tensor.largest_span(), make_steps,
-                                        tensor.copies());
+  return std::make_unique<OneStep>(Step{nullptr, Workers::io, divide_up(bytes, compared_at_once), compare});
 }
 
 }  // namespace mfy
