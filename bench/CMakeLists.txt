@@ -84,7 +84,9 @@ endif()
 if(MEMFERRY_PYTHON)
   add_library(upload_peer MODULE upload_peer.cpp)
   target_link_libraries(upload_peer PRIVATE memferry memferry_warnings)
-  add_custom_target(python_benchmark DEPENDS memferry_python upload_peer)
+  add_library(slow_storage MODULE slow_storage.c)
+  target_link_libraries(slow_storage PRIVATE memferry_warnings)
+  add_custom_target(python_benchmark DEPENDS memferry_python upload_peer slow_storage)
   if(PROJECT_IS_TOP_LEVEL AND BUILD_TESTING)
     memferry_add_test(benchmarks.python ON pocl
       COMMAND ${MEMFERRY_PYTHON_PROGRAM} -B ${CMAKE_CURRENT_SOURCE_DIR}/upload.py $<TARGET_FILE:upload_peer> --quick

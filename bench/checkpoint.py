@@ -4,8 +4,6 @@ Neither side has memory cached. Samples are taken as in upload.py, and the ratio
 """
 
 import argparse
-import os
-import statistics
 import time
 from collections.abc import Callable
 from typing import Any
@@ -14,16 +12,10 @@ import numpy as np
 import pyopencl.array as cl_array
 import safetensors
 import safetensors.numpy
-from sampling import Sampler, describe, interleave
+from sampling import Sampler, compare, drop_from_cache
 
 import memferry as mf
 import memferry.opencl
-
-
-def drop_from_cache(path: str) -> None:
-    with open(path, "rb") as file:
-        os.fsync(file.fileno())
-        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def generate(path: str, width: int = 768, layers: int = 12) -> None:
@@ -79,15 +71,8 @@ class Benchmark:
 
     def compare(self, is_cold: bool, rounds: int, target: float) -> None:
         sides = {"load": self.ours, "load_file, to_device": self.all_at_once, "safe_open, to_device": self.one_by_one}
-        samples = interleave([self.sampler(load, is_cold) for load in sides.values()], rounds)
-        ours, *peers = map(statistics.median, samples)
-        ratio = min(peers) / ours
-        print(
-            f"  {'cold cache' if is_cold else 'cached':12}",
-            *(f"{describe(name, each):38}" for name, each in zip(sides, samples, strict=True)),
-            f"{ratio:.2f}x the speed, target at least {target:.2f}: {'met' if ratio >= target else 'MISSED'}",
-            flush=True,
-        )
+        samplers = {name: self.sampler(load, is_cold) for name, load in sides.items()}
+        compare("Cold cache" if is_cold else "Cached", samplers, rounds, target)
 
 
 def main() -> None:

@@ -1,5 +1,8 @@
 """Timing rivals against each other on a noisy machine: samples taken in turns, medians and spread."""
 
+import os
+import statistics
+import time
 from collections.abc import Callable
 
 import numpy as np
@@ -21,3 +24,25 @@ def describe(name: str, samples: Samples) -> str:
     low, median, high = np.quantile(samples, [0.25, 0.5, 0.75])
     scale, unit = (1e3, "ms") if median >= 1e-3 else (1e6, "us")
     return f"{name} {median * scale:.2f} {unit} +-{50 * (high - low) / median:.0f}%"
+
+
+def compare(work: str, sides: dict[str, Sampler], rounds: int, least: float | None) -> None:
+    """Prints the speed of the first side over that of the fastest other, and whether that is at `least` the target."""
+    samples = interleave(list(sides.values()), rounds)
+    ours, *peers = map(statistics.median, samples)
+    ratio = min(peers) / ours
+    verdict = "" if least is None else f", target at least {least:.2f}: {'met' if ratio >= least else 'MISSED'}"
+    print(f"{work}: {ratio:.2f}x the speed{verdict}")
+    print(*(f"    {describe(name, each)}" for name, each in zip(sides, samples, strict=True)), sep="\n", flush=True)
+
+
+def drop_from_cache(path: str) -> None:
+    with open(path, "rb") as file:
+        os.fsync(file.fileno())
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+def rest_disk() -> None:
+    """A cloud's disk allows a burst after a pause, so each side gets the same pause."""
+    os.sync()
+    time.sleep(2)

@@ -22,7 +22,7 @@ struct FileOptions {
   /// Of the Tensors that a load allocates for float64, float32, float16 and bfloat16; one of those. Others keep theirs.
   std::optional<DType> dtype{};
   bool convert = false;        ///< A load converts to the type of a Tensor that it is given, as CopyOptions says.
-  bool through_cache = false;  ///< A large read of what is not cached does not choose direct I/O by itself.
+  bool through_cache = false;  ///< A large read or write does not choose direct I/O by itself.
   /// write_file writes into the file as it is, from there on, and creates it if there is none.
   std::optional<std::size_t> offset{};
   bool durable = true;  ///< A write or a save waits for the disk.

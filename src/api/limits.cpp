@@ -54,3 +54,10 @@ mfy_status mfy_device_get_stats(mfy_device* device, mfy_stats* stats) {
 mfy_status mfy_device_trim(mfy_device* device) {
   return api_call([&] { from_c(device).trim(); });
 }
+
+mfy_status mfy_device_trim_to(mfy_device* device, mfy_memory memory, uint64_t reserved_bytes) {
+  return api_call([&] {
+    from_c(device).allocator().trim_to(enum_from_c(memory, Memory::device, Memory::shared, "mfy_memory"),
+                                       reserved_bytes);
+  });
+}

@@ -118,12 +118,13 @@ Save Save::of_safetensors(Stream& stream, const std::string& path, std::span<con
 }
 
 std::shared_ptr<SaveOutput> Save::open_output() {
-  if (!options_.max_shard_bytes) return single_output(path_, files_.front().saved, options_.write_mode());
+  if (!options_.max_shard_bytes) return single_output(path_, files_.front().saved, options_.write_mode(total_));
   std::vector<SavedFile> shards;
   shards.reserve(files_.size());
   for (const PlannedFile& file : files_) shards.push_back(file.saved);
-  return about_saving(
-      path_, [&] { return sharded_output(path_, std::move(shards), std::move(placements_), options_.write_mode()); });
+  return about_saving(path_, [&] {
+    return sharded_output(path_, std::move(shards), std::move(placements_), options_.write_mode(total_));
+  });
 }
 
 Transfer Save::run() {

@@ -160,7 +160,7 @@ class ShardedOutput final : public SaveOutput {
     if (!hidden_) undo_.push_back(path);  // files are then written one after another
     if (!old_model_.empty())
       hand_on_access(access((folder_ / name).c_str(), F_OK) == 0 ? folder_ / name : old_model_, file);
-    return {std::move(file), folder_ / name, {0, bytes}, mode_};
+    return {std::move(file), folder_ / name, bytes, {mode_.direct_io && hidden_, mode_.durable}};
   }
 
   const FileWriter& writer_of(Size file) {

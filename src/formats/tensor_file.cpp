@@ -157,7 +157,10 @@ void TensorFile::read_file(std::unique_ptr<InputFile> file, std::string_view sta
       header.entries.push_back(read_npy(*file, 0, file->size(), start));
     } else {
       const HeaderPlace place = safetensors::locate(start, file->size());
-      header = safetensors::parse(file->read_text(place.offset, place.size), place, file->size());
+      // Slow storage charges for each read.
+      const bool is_read = place.end() <= start.size();
+      const std::string longer = is_read ? "" : file->read_text(place.offset, place.size);
+      header = safetensors::parse(is_read ? start.substr(place.offset, place.size) : longer, place, file->size());
     }
     names_ = NameIndex(header.entries);
     add_entries(std::move(header.entries), 0);

@@ -19,9 +19,20 @@ TensorIterator::TensorIterator(Stream& stream, TensorFile& file, std::vector<Loa
       window_bytes_(window_bytes),
       options_(options),
       requests_(std::move(requests)),
-      bytes_(bytes_to_allocate(stream, file, requests_, options)) {
+      bytes_(bytes_to_allocate(stream, file, requests_, options)),
+      reserved_before_(stream.device().allocator().budget(options.memory)->reserved) {
   if (window_bytes == 0) fail(Code::invalid_argument, "the window has no bytes");
+  if (options.memory == Memory::borrowed) fail(Code::invalid_argument, "borrowed memory cannot be allocated");
   read_ahead();
+}
+
+/// The pool keeps what is dropped, and can reuse it only for tensors of about the same size. The rest must not add up.
+void TensorIterator::make_room(Size end) {
+  Size fresh = 0;
+  for (Size i = started_; i < end; ++i) fresh += sizes_seen_.contains(bytes_[i]) ? 0 : bytes_[i];
+  sizes_seen_.insert(bytes_.data() + started_, bytes_.data() + end);
+  const Size most = checked_add(reserved_before_, window_bytes_).value_or(unlimited);
+  ignore_errors([&] { device().allocator().trim_to(options_.memory, most - std::min(most, fresh)); });
 }
 
 void TensorIterator::read_ahead() {
@@ -38,10 +49,12 @@ void TensorIterator::read_ahead() {
     if (!is_needed && bytes > room) return;
     // A failure to read ahead, as for want of memory, comes again when it is that tensor's turn.
     const auto start = [&] {
+      make_room(end);
       std::vector group(&requests_[started_], &requests_[end - 1] + 1);
       Group& added = groups_.emplace_back(Group{end, {}});
       const auto failure = failure_of([&] { added.request = start_load(*stream_, *file_, group, options_); });
       failure ? groups_.pop_back() : static_cast<void>(std::ranges::move(group, &requests_[started_]));
+      if (!failure) make_room(started_);
       return failure;
     };
     std::optional<Failure> failure = start();

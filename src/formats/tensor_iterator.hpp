@@ -2,6 +2,7 @@
 #pragma once
 
 #include <deque>
+#include <set>
 
 #include "formats/load.hpp"
 
@@ -29,6 +30,7 @@ class TensorIterator : public Counted<TensorIterator> {
   };
 
   void read_ahead();
+  void make_room(Size end);
   void stop() noexcept;
 
   const Ref<Stream> stream_;
@@ -37,6 +39,8 @@ class TensorIterator : public Counted<TensorIterator> {
   const FileOptions options_;
   std::vector<LoadRequest> requests_;
   const std::vector<Size> bytes_;
+  const Size reserved_before_;
+  std::set<Size> sizes_seen_;
   std::deque<Group> groups_;
   Size handed_ = 0;
   Size started_ = 0;

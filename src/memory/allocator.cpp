@@ -110,6 +110,15 @@ void Allocator::trim() {
   for (Pool& each : pools_) each.forget_history();
 }
 
+void Allocator::trim_to(Memory memory, Size reserved) {
+  const Size now = budget(memory)->reserved;
+  if (now <= reserved) return;
+  Pool& chosen = pool(memory);
+  chosen.poll_completions(false);
+  const Size cached = chosen.spare().cached;
+  chosen.release_cached(cached - std::min(cached, now - reserved));
+}
+
 void Allocator::collect() {
   for (Pool& each : pools_) {
     if (each.has_unpooled_to_release()) each.release_unpooled();

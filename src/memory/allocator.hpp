@@ -39,6 +39,8 @@ class Allocator {
   /// Gives the driver all that is idle, after waiting for pending blocks if `wait`.
   void release_idle(Memory memory, bool wait);
   void trim();
+  /// The oldest of what is idle, until no more than that is reserved.
+  void trim_to(Memory memory, Size reserved);
 
   /// Throws the error for a request that cannot be met.
   [[noreturn]] void fail_short(Memory memory, Size bytes, const Failure& cause);

@@ -29,6 +29,9 @@ TEST_F(CgroupFiles, TheTightestLimitAboveTheProcessCounts) {
   write("job/step/cpu.max", "250000 100000");
   EXPECT_EQ(groups.memory_limit(), 5000U);
   EXPECT_EQ(groups.cpu_quota(), 3U);
+  write("memory.current", "8000");
+  write("memory.stat", "anon 5\ninactive_file 300\nactive_file 200");
+  EXPECT_EQ(groups.memory_room(), 1500U);
 }
 
 TEST_F(CgroupFiles, VersionOneHasAFolderForEachController) {

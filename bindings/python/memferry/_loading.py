@@ -90,6 +90,7 @@ class Loading:
             lambda: context_among(wanted.out.values()) if device is None and wanted.out else context_for(device),
             starts,
         )
+        self._ordering.sides.expect(wanted.out.values())
         self._into = {name: self._destination(name, given) for name, given in wanted.out.items()}
         self._new: list[_native.Tensor] = []
 

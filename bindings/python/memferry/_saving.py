@@ -88,6 +88,7 @@ def _save(
         )
     given = data if isinstance(data, Mapping) else {"": data}
     ordering = Ordering(stream, lambda: context_among(given.values()), starts)
+    ordering.sides.expect(given.values())
     views = {
         _utf8("a name", name): _saved(ordering.sides, f"tensor {name!r}" if is_named else "the data", tensor)
         for name, tensor in given.items()

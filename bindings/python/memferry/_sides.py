@@ -38,7 +38,8 @@ def context_among(given: Iterable[object]) -> Context:
     host = open_context("host")
     for each in listed:
         with contextlib.suppress(Exception):  # taking the array reports that, with its name
-            if not isinstance(each, np.ndarray) and (home := _dlpack.home_of(each, host)) is not host:
+            is_on_host = isinstance(each, np.ndarray) or (_torch_tensors.is_tensor(each) and each.is_cpu)  # type: ignore[attr-defined]
+            if not is_on_host and (home := _dlpack.home_of(each, host)) is not host:
                 return home
     return host
 
@@ -72,7 +73,17 @@ def about(prefix: str) -> Iterator[None]:
 class Sides:
     """The arrays of one call on `queue`. Where they are not copied `whole`, NumPy cannot convert them on the way."""
 
-    __slots__ = ("_context", "_followed", "_origins", "_queue", "_stood_for", "_whole", "_write_backs", "must_wait")
+    __slots__ = (
+        "_context",
+        "_followed",
+        "_origins",
+        "_queue",
+        "_stood_for",
+        "_taken",
+        "_whole",
+        "_write_backs",
+        "must_wait",
+    )
 
     def __init__(self, context: Context, queue: Queue, whole: bool = True) -> None:
         self._context = context
@@ -82,8 +93,20 @@ class Sides:
         self._write_backs: list[Callable[[], object]] = []
         self._stood_for: list[tuple[int, int, Array]] = []  # the destinations that have a temporary, by their addresses
         self._followed: dict[tuple[int, int, int], _native.Device] = {}
+        self._taken: dict[int, View] = {}
         self.must_wait = False
         """A temporary array stands for one of them."""
+
+    def expect(self, arrays: Iterable[object]) -> None:
+        """Takes PyTorch's tensors among them in one call, for `view`."""
+        tensors = tuple(each for each in arrays if _torch_tensors.is_tensor(each))
+        with contextlib.suppress(Error):  # taking that one by itself reports it, with its name
+            for given, (handle, element, is_host) in zip(
+                tensors, _native.tensors_over(self._context, self._queue, tensors), strict=True
+            ):
+                self._taken[id(given)] = View(
+                    handle, self._context, element, "borrowed" if is_host else "device", given
+                )
 
     def take(self, what: str, given: object) -> Side:
         """Host memory that is not a tensor of ours becomes an array, so that it takes the routes of one."""
@@ -105,6 +128,9 @@ class Sides:
 
     def view(self, what: str, given: object, writes: bool) -> View:
         """As a tensor. An array that NumPy must convert gets a temporary one."""
+        if (view := self._taken.get(id(given))) is not None:
+            self._origins += [given] if writes else []
+            return view
         view = self.borrowed(self._converted(what, self.taken_for(what, given, writes), writes))
         if view is not given:
             view._origin = _torch_tensors.origin_of(given)

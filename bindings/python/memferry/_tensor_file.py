@@ -8,7 +8,7 @@ from collections.abc import Generator, Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, Self
 
-from . import _arguments, _copy
+from . import _arguments, _copy, _native
 from ._arguments import Memory
 from ._device import context_for
 from ._elements import TypeLike
@@ -158,13 +158,20 @@ class TensorFile:
         if _arguments.count("window_bytes", window_bytes) == 0:
             raise InvalidArgumentError("the window has no bytes")
         if stream is None and not isinstance(device, Stream):
-            context = context_for(device)
-            device = Stream(context, context.new_queue())
+            device = Stream(context := context_for(device), context.new_queue())
+        owner = _arguments.instance("stream", stream or device, Stream).device
+        sizes, sizes_seen = {name: wanted.bytes_of(headers, name) for name in wanted.names}, set[int]()
+        most = (owner.stats().pinned if memory == "pinned" else owner.stats().device).reserved + window_bytes
 
         def start(group: Sequence[str]) -> Request:
-            return Loading(headers, wanted._replace(names=tuple(group)), device, stream, starts=True).start()
+            # The pool can reuse what is dropped only for tensors of about the same size. The rest must not add up.
+            fresh = sum(sizes[name] for name in group if sizes[name] not in sizes_seen)
+            sizes_seen.update(sizes[name] for name in group)
+            _native.trim_to(owner._context.handle, options.memory, max(most - fresh, 0))
+            started = Loading(headers, wanted._replace(names=tuple(group)), device, stream, starts=True).start()
+            _native.trim_to(owner._context.handle, options.memory, most)
+            return started
 
-        sizes = {name: wanted.bytes_of(headers, name) for name in wanted.names}
         return read_ahead(sizes, window_bytes, start, options.progress)
 
     def _one(
@@ -247,7 +254,7 @@ def load(
         progress: Is called as `progress(done, total)`, in bytes, about every 32 MiB. If it raises, or on Ctrl-C, the
             load stops and leaves nothing allocated. True shows a bar, and needs tqdm.
         direct_io: Whether to bypass the page cache, where the file system allows that. By default a large read of
-            what is not cached does, if that measures faster.
+            what is not cached does, if that measures faster, and so does a large, durable save.
         route: Forces a route, or raises `UnsupportedError`.
     """
     with TensorFile(path, variant) as file:

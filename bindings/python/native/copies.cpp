@@ -55,6 +55,23 @@ nb::list upload_many(nb::handle context, nb::handle queue, const nb::tuple& sour
   return all;
 }
 
+/// A Tensor over each of other libraries' arrays, which keeps it alive, with its element and whether it is the host's.
+nb::list tensors_over(nb::handle context, nb::handle queue, const nb::tuple& arrays) {
+  Sides sides(context, queue, objects_in(arrays), {});
+  nb::list all;
+  for (std::size_t i = 0; i < arrays.size(); ++i) {
+    Side& side = sides.source(i);
+    const bool is_host_array = side.is_host_array();
+    const mfy_layout layout = side.layout();
+    sides.hold(side, false);
+    Tensor tensor;
+    check(is_host_array ? mfy_tensor_create(side.array.buffer, &layout, tensor.out())
+                        : mfy_tensor_view(side.array.tensor, &layout, tensor.out()));
+    all.append(nb::make_tuple(std::move(tensor), side.element, is_host_array));
+  }
+  return all;
+}
+
 /// One side of a copy of pieces: a buffer, or else host memory.
 struct Flat {
   Flat(const Side& side, const char* name) : buffer(side.array.buffer) {
@@ -169,6 +186,7 @@ void upload(Sides& sides, Until until, nb::handle element, nb::handle memory, mf
 void bind_copies(nb::module_& module) {
   module.def("copy", copy);
   module.def("upload", upload_many);
+  module.def("tensors_over", tensors_over);
   module.def("copy_blocks", copy_blocks);
   module.def("copy_pieces", copy_pieces);
   module.def("fill", [](const Stream& stream, const Tensor& dense, const nb::bytes& element) {

@@ -139,6 +139,9 @@ void bind_devices(nb::module_& module) {
   module.def("set_limits", set_limits);
   module.def("get_limits", get_limits);
   module.def("get_stats", get_stats);
+  module.def("trim_to", [](const Device& device, mfy_memory memory, std::uint64_t bytes) {
+    call(mfy_device_trim_to, device.get(), memory, bytes);
+  });
   module.def("trim", [](const Device& device) { call(mfy_device_trim, device.get()); });
   module.def("find_pinned", find_pinned);
   module.def("check_import", check_import);

@@ -36,7 +36,7 @@ typedef struct mfy_file_options {
   uint64_t snapshot_bytes;
   bool in_place;           /* mfy_write_file writes into the file as it is, and keeps its other bytes */
   bool skip_sync;          /* a write or a save does not wait for the disk, so a crash of the system may lose it */
-  bool through_cache;      /* a large read of what is not cached does not choose direct I/O by itself */
+  bool through_cache;      /* a large read or write does not choose direct I/O by itself */
   bool skip_snapshot_wait; /* a save in the background returns at once: see mfy_request_wait_for_snapshot */
   uint8_t reserved_2[4];
 } mfy_file_options;

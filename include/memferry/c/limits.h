@@ -51,6 +51,8 @@ MFY_API mfy_status mfy_device_get_stats(mfy_device* device, mfy_stats* stats);
 /** Gives the driver back all cached memory, except for free parts of slabs that are still in use. Does not wait for
  *  queued work, though a driver may when it frees memory. */
 MFY_API mfy_status mfy_device_trim(mfy_device* device);
+/** Gives back only cached memory of that kind, the oldest first, until at most `reserved_bytes` are reserved. */
+MFY_API mfy_status mfy_device_trim_to(mfy_device* device, mfy_memory memory, uint64_t reserved_bytes);
 
 MFY_END
 

@@ -1,5 +1,8 @@
 // The process's worker threads. Each job has a queue of tasks, and a worker takes one task from each queue in turn.
 // There is no barrier: a job adds batches while its earlier ones run, and its own thread takes tasks too.
+//
+// Reads of cached files are copies, and more threads than CPUs only push each other's bytes out of the cache. Reads
+// that wait for storage need many under way. So a queue of I/O has a width, which grows while its tasks sleep.
 #pragma once
 
 #include <type_traits>
@@ -24,11 +27,13 @@ Wakeup& batch_finished();
 /// Calls of `body(i)`, for each i below a count. It must stay where it is until it has finished.
 class TaskBatch {
  public:
+  /// More than `widest` at once are of no use, even while they sleep.
   template <class Body>
-  TaskBatch(Size count, Body& body)
+  TaskBatch(Size count, Body& body, Size widest = unlimited)
       : body_([](const void* given, Size i) { (*static_cast<Body*>(const_cast<void*>(given)))(i); }),
         context_(&body),
         count_(count),
+        widest_(widest),
         unfinished_(count) {}
 
   bool finished() const { return unfinished_.load(std::memory_order_acquire) == 0; }
@@ -41,6 +46,7 @@ class TaskBatch {
   void (*body_)(const void*, Size);
   const void* context_;
   Size count_;
+  Size widest_;
   std::atomic<Size> unfinished_;
   // The pool's lock guards these.
   Size claimed_ = 0;
@@ -76,12 +82,14 @@ class TaskQueue {
 
   ThreadPool& pool_;
   const bool owner_helps_;
-  bool has_recruited_ = false;
+  std::atomic<bool> has_recruited_{false};
   std::atomic<Size> waiting_{0};
+  std::atomic<Size> width_{0};  // the threads that its I/O may have, its owner among them
   // The pool's lock guards these. A queue is in its list while it has waiting tasks.
   TaskBatch* first_ = nullptr;
   TaskBatch* last_ = nullptr;
   TaskQueue* next_ = nullptr;
+  Size with_workers_ = 0;  // tasks of I/O
 };
 
 /// While this lives, the calling thread counts among those that copy, and one worker fewer does. More threads than CPUs

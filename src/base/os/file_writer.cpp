@@ -27,11 +27,12 @@ Size bytes_in(ByteParts parts) {
 
 }  // namespace
 
-FileWriter::FileWriter(Descriptor file, std::string path, Range to_write, WriteMode mode)
+FileWriter::FileWriter(Descriptor file, std::string path, Range to_write, WriteMode mode, bool is_new)
     : path_(std::move(path)), cached_(std::move(file)), is_durable_(mode.durable) {
+  // Writes that make a file longer go one at a time. But one in place that fails must not leave zeros.
   const bool is_reserved =
-      to_write.size() == 0 || fallocate(cached_.get(), FALLOC_FL_KEEP_SIZE, static_cast<off_t>(to_write.begin),
-                                        static_cast<off_t>(to_write.size())) == 0;
+      to_write.size() == 0 || fallocate(cached_.get(), is_new ? 0 : FALLOC_FL_KEEP_SIZE,
+                                        static_cast<off_t>(to_write.begin), static_cast<off_t>(to_write.size())) == 0;
   if (!is_reserved && (errno == ENOSPC || errno == EDQUOT || errno == EFBIG)) refuse_file("write", path_);
   if (mode.direct_io) direct_ = Descriptor(open(cached_.own_path().c_str(), O_WRONLY | O_CLOEXEC | O_DIRECT));
 }
@@ -42,7 +43,7 @@ FileWriter FileWriter::in_place(const std::string& path, Range to_write, WriteMo
   Descriptor file(open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | O_NOCTTY, DEFFILEMODE));
   if (!file) refuse_file("write", path);
   if (is_new && mode.durable) sync_folder(std::filesystem::path(path).replace_filename("."));
-  return {std::move(file), path, to_write, mode};
+  return {std::move(file), path, to_write, mode, false};
 }
 
 void FileWriter::write(Size offset, std::string_view text) const {

@@ -18,8 +18,9 @@ struct WriteMode {
 /// Everything here fails with not_found or io.
 class FileWriter {
  public:
-  /// `path` is for messages. Reserves the bytes `to_write`, so that a full disk shows at once.
-  FileWriter(Descriptor file, std::string path, Range to_write, WriteMode mode);
+  /// `path` is for messages. Reserves the `size` of the new file, so that a full disk shows at once.
+  FileWriter(Descriptor file, std::string path, Size size, WriteMode mode)
+      : FileWriter(std::move(file), std::move(path), {0, size}, mode, true) {}
   /// Over the bytes that the file has, and creates it if there is none.
   static FileWriter in_place(const std::string& path, Range to_write, WriteMode mode);
 
@@ -31,6 +32,7 @@ class FileWriter {
   const Descriptor& descriptor() const { return cached_; }
 
  private:
+  FileWriter(Descriptor file, std::string path, Range to_write, WriteMode mode, bool is_new);
   void write_cached(Size offset, ByteParts parts) const;
   void write_direct(Size offset, std::span<const std::byte> bytes) const;
 

@@ -47,7 +47,7 @@ OutputFile::OutputFile(std::string path, Size size, WriteMode mode)
       folder_(fs::path(target_).parent_path()),
       is_durable_(mode.durable),
       order_(target_),
-      writer_(create(), path_, {0, size}, mode) {}
+      writer_{create(), path_, size, {mode.direct_io && !is_sequential(), mode.durable}} {}
 
 template <class Create>
 void OutputFile::take_temporary_name(Create&& create_as) {

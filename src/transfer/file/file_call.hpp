@@ -22,7 +22,7 @@ struct FileOptions {
   std::optional<Size> snapshot_bytes{};
   bool waits_for_snapshot = true;
 
-  WriteMode write_mode() const { return {cache == CacheUse::never, durable}; }
+  WriteMode write_mode(Size bytes) const;
 };
 
 /// Which way a file's bytes take to or from a slice that is not empty. Fails if a forced route cannot run.

@@ -15,7 +15,7 @@ constexpr Size read_alone_from = 16 * kib;
 constexpr Size cached_window = 256 * kib;  // stays in the second-level cache
 // With O_DIRECT each call waits for the disk, as long as it takes to transfer this gap.
 constexpr Size direct_gap = 128 * kib;
-constexpr Size direct_window = 2 * mib;
+constexpr Size direct_window = 512 * kib;  // each of many threads has one
 
 constexpr Size most_parts = 4096;
 constexpr Size most_pieces = 16384;

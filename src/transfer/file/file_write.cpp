@@ -33,7 +33,7 @@ class RangeWrite {
       total += slice.size;
     }
     if (!options.in_place_at) {
-      replacement_ = std::make_shared<OutputFile>(path, total, options.write_mode());
+      replacement_ = std::make_shared<OutputFile>(path, total, options.write_mode(total));
       return;
     }
     offset_ = *options.in_place_at;
@@ -41,7 +41,7 @@ class RangeWrite {
       fail(Code::out_of_range, "no file has room for ", Bytes{total}, " at offset ", offset_);
     }
     in_place_ =
-        std::make_shared<FileWriter>(FileWriter::in_place(path, {offset_, offset_ + total}, options.write_mode()));
+        std::make_shared<FileWriter>(FileWriter::in_place(path, {offset_, offset_ + total}, options.write_mode(total)));
   }
 
   void carry_out(FileCall& call) const {

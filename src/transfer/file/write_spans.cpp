@@ -9,6 +9,8 @@ namespace {
 // Tasks end on multiples of their size in the sink, so that no two share a huge page of memory or of the page cache.
 constexpr Size file_task = huge_page_size;
 constexpr Size memory_task = 512 * kib;
+// Most file systems let one thread at a time into a file, and the others would only sleep on its lock.
+constexpr Size most_writers = 8;
 
 using Parts = std::vector<std::span<const std::byte>>;
 
@@ -45,7 +47,11 @@ class WriteTasks {
 /// `at` is how far into the sink. The step points to that.
 Step write_step(const Sink& sink, Size at, const Parts& parts) {
   WriteTasks tasks(sink, at, parts);
-  if (!sink.is_sequential) return Step::on_host(sink.workers, std::move(tasks));
+  if (!sink.is_sequential) {
+    Step step = Step::on_host(sink.workers, std::move(tasks));
+    step.widest = most_writers;
+    return step;
+  }
   return Step::in_turn([tasks = std::move(tasks)] {
     for (Size task = 0; task < tasks.count(); ++task) tasks(task);
   });

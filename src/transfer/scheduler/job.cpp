@@ -8,7 +8,7 @@ namespace {
 // A job has this many spans open, or more while they are small. Those that begin on the host are made as the threads
 // need them, and bounded by the ring.
 constexpr Size usual_depth = StagingRing::depth_in_slots;
-constexpr Size most_staged_spans = 16;
+constexpr Size most_spans = 16;
 constexpr Size least_in_flight = 4 * mib;
 
 }  // namespace
@@ -45,8 +45,9 @@ bool Job::is_in_storage() const {
 bool Job::wants_span() const {
   if (failure_ || is_exhausted() || lacks_staging_) return false;
   if (spans_.empty()) return true;
-  if (spans_.size() >= (sources_[next_source_]->staging_stream ? most_staged_spans : usual_depth)) return false;
   const Step& first = spans_.back().span.steps.front();
+  const bool may_be_many = sources_[next_source_]->staging_stream || first.workers == Workers::io;
+  if (spans_.size() >= (may_be_many ? most_spans : usual_depth)) return false;
   if (first.stream) return spans_.size() < usual_depth || staging_held_ < least_in_flight;
   return !(first.workers == Workers::cpu ? cpu_tasks_ : io_tasks_).has_enough_tasks();
 }
@@ -87,7 +88,7 @@ bool Job::open_span(bool may_use_pages) noexcept {
 
 void Job::begin_step(OpenSpan& open) noexcept {
   Step& step = open.span.steps[open.step];
-  if (!step.stream) return queue_for(step.workers).add(open.batch.emplace(step.tasks, step.run));
+  if (!step.stream) return queue_for(step.workers).add(open.batch.emplace(step.tasks, step.run, step.widest));
   const std::optional<Failure> failure = failure_of([&] { step.run(0); });
   // Also after a failure, since the commands before the one that was refused still run.
   open.timeline = &step.stream->timeline();

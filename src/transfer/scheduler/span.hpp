@@ -33,6 +33,7 @@ struct Step {
   Size tasks = 0;
   std::function<void(Size)> run;
   bool waits_its_turn = false;
+  Size widest = unlimited;  // as TaskBatch has it
 };
 
 /// Each step begins when the one before it has ended. The steps of different spans overlap.

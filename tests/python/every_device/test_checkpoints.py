@@ -74,7 +74,9 @@ def test_a_load_keeps_the_order_of_its_stream(device, stream, file):
     out, foreign = device.empty(FIRST.shape, "float32"), np.zeros_like(FIRST)
     for where in ({"device": stream}, {"stream": stream}, {"device": device, "stream": stream}):
         stream.fill(out, 1)
-        loaded = file.load_many(["layer0", "layer1", "layer2"], out={"layer0": out, "layer1": Producer(foreign)}, **where)
+        loaded = file.load_many(
+            ["layer0", "layer1", "layer2"], out={"layer0": out, "layer1": Producer(foreign)}, **where
+        )
         assert_same(foreign, MODEL["layer1"])
         assert_same(stream.download(out), FIRST)
         assert_same(stream.download(loaded["layer2"]), MODEL["layer2"])
@@ -84,7 +86,9 @@ def test_a_load_keeps_the_order_of_its_stream(device, stream, file):
 
 def test_a_load_in_the_background_gives_what_the_blocking_one_would(device, file, tmp_path):
     out, reports = np.zeros(FIRST.shape, ">f4"), []
-    request = file.start_load_many(["layer1", "layer0"], device, out={"layer0": out}, progress=lambda *r: reports.append(r))
+    request = file.start_load_many(
+        ["layer1", "layer0"], device, out={"layer0": out}, progress=lambda *r: reports.append(r)
+    )
     file.close()
     assert request.wait() is request.wait() and request.wait()["layer0"] is out and reports[-1] == (1920, 1920)
     assert_same(out.astype("float32"), FIRST)

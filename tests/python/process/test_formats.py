@@ -48,7 +48,9 @@ def test_gguf_has_the_types_and_block_sizes_of_the_gguf_package(tmp_path, alignm
         entry, is_quantised = file.entries[theirs.name], sizes[theirs.tensor_type][0] > 1
         assert (entry.logical_shape, entry.offset) == (tuple(theirs.shape[::-1]), theirs.data_offset)
         assert entry.stored_type == (theirs.name if is_quantised else None)
-        assert_same(loaded[theirs.name].numpy(), theirs.data.view(ml_dtypes.bfloat16) if theirs.name == "BF16" else theirs.data)
+        assert_same(
+            loaded[theirs.name].numpy(), theirs.data.view(ml_dtypes.bfloat16) if theirs.name == "BF16" else theirs.data
+        )
     assert len(loaded) == len(sizes)
     with pytest.raises(mf.UnsupportedError, match="Q4_K"):
         file.load("Q4_K", dtype="float32")
@@ -60,7 +62,9 @@ def test_gguf_has_the_types_and_block_sizes_of_the_gguf_package(tmp_path, alignm
 )
 def test_gguf_may_be_split_or_big_endian(tmp_path, options):
     arrays = {f"t{i}": np.arange(6, dtype="float32").reshape(2, 3) + i for i in range(5)}
-    write_gguf(tmp_path / "m.gguf", {name: (array.copy(), None) for name, array in arrays.items()}, {"n": [7]}, **options)
+    write_gguf(
+        tmp_path / "m.gguf", {name: (array.copy(), None) for name, array in arrays.items()}, {"n": [7]}, **options
+    )
     file = mf.TensorFile(tmp_path)
     assert file.metadata["n"] == [7] and file.shard_count == len(list(tmp_path.iterdir())) and len(file.entries) == 5
     for name, tensor in file.iterate():
@@ -119,18 +123,33 @@ def test_a_broken_npz_is_named_with_its_cause(tmp_path, compression):
 def test_npy_records_and_other_types_load_as_numpy_does(tmp_path, array):
     np.save(tmp_path / "x.npy", array)
     native = array.dtype.newbyteorder("=")
-    for found in (mf.load(tmp_path / "x.npy").numpy(), mf.TensorFile(tmp_path / "x.npy").load(out=np.empty_like(array))):
+    for found in (
+        mf.load(tmp_path / "x.npy").numpy(),
+        mf.TensorFile(tmp_path / "x.npy").load(out=np.empty_like(array)),
+    ):
         assert found.dtype.newbyteorder("=") == native
         np.testing.assert_array_equal(found, array)
 
 
 def test_npy_takes_each_name_that_numpy_has_for_a_type(tmp_path):
-    for descr in {*np.typecodes["AllInteger"], *np.typecodes["AllFloat"], "?", "c", *filter(str.islower, map(str, np.sctypeDict))}:
+    for descr in {
+        *np.typecodes["AllInteger"],
+        *np.typecodes["AllFloat"],
+        "?",
+        "c",
+        *filter(str.islower, map(str, np.sctypeDict)),
+    }:
         try:
             dtype = np.dtype(descr)
         except (TypeError, DeprecationWarning):
             continue
-        if dtype.itemsize and dtype.kind not in "OV" and dtype.type.__module__ == "numpy" and descr[-1:] != "0" and descr != "bool8":
+        if (
+            dtype.itemsize
+            and dtype.kind not in "OV"
+            and dtype.type.__module__ == "numpy"
+            and descr[-1:] != "0"
+            and descr != "bool8"
+        ):
             header = f"{{'descr': '{descr}', 'fortran_order': False, 'shape': (2,)}}".encode()
             (tmp_path / "x").write_bytes(b"\x93NUMPY\1\0" + bytes([len(header), 0]) + header + bytes(64))
             assert mf.load(tmp_path / "x").dtype == dtype, descr
