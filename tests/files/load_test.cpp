@@ -250,7 +250,7 @@ TEST_F(Loading, AsTheDocumentationShows) {
   const std::size_t rank = 1;
   std::ostringstream log;
 
-  const mf::Tensors weights = mf::load(stream, "model.safetensors");  // or a .npy file, an index or a model's folder
+  const mf::Tensors weights = mf::load(stream, "model.safetensors");  // or GGUF, .npy, an index or a model's folder
   const mf::Tensor& embedding = weights.at("wte.weight");
 
   const mf::TensorFile file("model.safetensors");

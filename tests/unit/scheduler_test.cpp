@@ -46,6 +46,21 @@ TEST(ThreadPool, ABlockedIoThreadHoldsUpNeitherCopiesNorOtherFiles) {
   while (!batch.finished()) std::this_thread::yield();
 }
 
+TEST(ThreadPool, IoThatSleepsGetsMoreThreads) {
+  std::atomic<int> at_once{0};
+  std::atomic<bool> is_wide{false};
+  const auto sleep = [&](std::size_t) {
+    if (++at_once > 20) is_wide = true;
+    if (!is_wide) std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    --at_once;
+  };
+  mfy::TaskQueue queue(mfy::Workers::io, false);
+  mfy::TaskBatch batch(2000, sleep);
+  queue.add(batch);
+  while (!batch.finished()) std::this_thread::yield();
+  EXPECT_TRUE(is_wide);
+}
+
 TEST(ThreadPool, WithdrawnTasksNeverRunAndAFailureIsKept) {
   std::atomic<std::size_t> begun{0};
   std::atomic<bool> may_go{false};

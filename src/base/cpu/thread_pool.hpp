@@ -2,7 +2,8 @@
 // There is no barrier: a job adds batches while its earlier ones run, and its own thread takes tasks too.
 //
 // Reads of cached files are copies, and more threads than CPUs only push each other's bytes out of the cache. Reads
-// that wait for storage need many under way. So a queue of I/O has a width, which grows while its tasks sleep.
+// that wait for storage need many under way. So a queue of I/O has a width, which grows while its tasks sleep, and else
+// shrinks to the CPUs.
 #pragma once
 
 #include <type_traits>
@@ -80,11 +81,14 @@ class TaskQueue {
  private:
   friend class ThreadPool;
 
+  // So many reads of 1 or 2 MiB fill the queue of an NVMe disk.
+  static constexpr Size first_width = 8;
+
   ThreadPool& pool_;
   const bool owner_helps_;
   std::atomic<bool> has_recruited_{false};
   std::atomic<Size> waiting_{0};
-  std::atomic<Size> width_{0};  // the threads that its I/O may have, its owner among them
+  std::atomic<Size> width_{first_width};  // the threads that its I/O may have, its owner among them
   // The pool's lock guards these. A queue is in its list while it has waiting tasks.
   TaskBatch* first_ = nullptr;
   TaskBatch* last_ = nullptr;
