@@ -35,8 +35,9 @@ if(SKBUILD)
   return()
 endif()
 
-file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/memferry memferry/*.py* memferry/py.typed)
-file(MAKE_DIRECTORY ${package}/bin)
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/memferry
+     memferry/*.py* memferry/py.typed memferry/torch/*.py)
+file(MAKE_DIRECTORY ${package}/bin ${package}/torch)
 foreach(source IN LISTS sources)
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/memferry/${source} ${package}/${source} SYMBOLIC)
 endforeach()

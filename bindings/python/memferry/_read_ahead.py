@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 import contextlib
 from collections.abc import Callable, Generator, Mapping, Sequence
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 from ._errors import Error
 
@@ -13,6 +13,8 @@ from ._errors import Error
 # first ones are small.
 _GROUPS_IN_WINDOW = 4
 _FIRST_GROUP_BYTES = 16 << 20
+
+Name = TypeVar("Name")
 
 
 class Started(Protocol):
@@ -23,11 +25,11 @@ class Started(Protocol):
 
 
 def read_ahead(
-    sizes: Mapping[str, int],
+    sizes: Mapping[Name, int],
     window_bytes: int,
-    start: Callable[[Sequence[str]], Started],
+    start: Callable[[Sequence[Name]], Started],
     report: Callable[[int, int], object],
-) -> Generator[tuple[str, Any], None, None]:
+) -> Generator[tuple[Name, Any], None, None]:
     """The window counts what has been read ahead, and the tensor that was handed out last."""
     names, total = list(sizes), sum(sizes.values())
     groups: collections.deque[tuple[int, Started]] = collections.deque()  # each with the position of its end

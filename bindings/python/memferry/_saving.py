@@ -23,9 +23,9 @@ _dropped: list[_native.Request] = []
 class _SaveRequest(Request):
     __slots__ = ("_goes_on_alone",)
 
-    def __init__(self, started: _native.Request, options: Options, has_stream: bool) -> None:
+    def __init__(self, started: _native.Request, options: Options) -> None:
         super().__init__(started, options.progress)
-        self._goes_on_alone = not has_stream
+        self._goes_on_alone = False
 
     def wait_for_snapshot(self) -> None:
         assert self._handle is not None
@@ -41,6 +41,13 @@ class _SaveRequest(Request):
     def __del__(self, dropped: list[_native.Request] = _dropped) -> None:
         if self._goes_on_alone and self._result is None and self._handle is not None:
             dropped.append(self._handle)
+
+
+def going_on_alone(save: Request) -> Request:
+    """For a save whose stream nobody else has."""
+    assert isinstance(save, _SaveRequest)
+    save._goes_on_alone = True
+    return save
 
 
 def _forget_finished_saves() -> None:
@@ -151,4 +158,5 @@ def start_save(
         skip_snapshot_wait=not wait_for_snapshot,
     )
     _forget_finished_saves()
-    return _SaveRequest(_save(path, data, metadata, stream, options, starts=True), options, stream is not None)
+    request = _SaveRequest(_save(path, data, metadata, stream, options, starts=True), options)
+    return going_on_alone(request) if stream is None else request

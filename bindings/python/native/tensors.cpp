@@ -1,4 +1,7 @@
 // Making tensors, and looking at them.
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include "layouts.hpp"
 #include "parts.hpp"
 
@@ -170,6 +173,10 @@ void bind_tensors(nb::module_& module) {
   module.def("array_span", [](nb::handle array) {
     const HostArray host(array, 0);
     return nb::make_tuple(number_of(host.data()), host.size());
+  });
+  module.def("prefer_huge_pages", [](std::uintptr_t address, std::size_t size) {
+    const std::uintptr_t before = address % static_cast<std::uintptr_t>(getpagesize());
+    madvise(pointer_at(address - before), before + size, MADV_HUGEPAGE);
   });
   module.def("allocate", allocate);
   module.def("pin", pin);

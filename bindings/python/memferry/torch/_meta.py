@@ -1,0 +1,68 @@
+"""Giving memory and values to what a module has on `meta`."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import functools
+from collections.abc import Callable, Sequence
+
+import torch
+
+from ._matching import Matching
+from ._members import Member, like_member, members_of
+from ._places import Place, host
+from ._shards import is_distributed
+
+
+def storage_for(tensor: torch.Tensor, place: Place | None) -> torch.Tensor:
+    """New memory for a parameter or a buffer, as an object that can take its place."""
+    with torch.no_grad():
+        if is_distributed(tensor):
+            data = torch.empty_like(tensor, device=place.device if place else tensor.device_mesh.device_type)
+        else:
+            data = (place or host()).empty_like(tensor.detach(), tensor.dtype)
+    return like_member(tensor, data, tensor.requires_grad)
+
+
+def _initialiser(root: torch.nn.Module, member: Member) -> Callable[[], object] | None:
+    """What PyTorch's modules, or else transformers' models, have for giving a module its first values."""
+    if reset := getattr(member.owner, "reset_parameters", None):
+        return functools.partial(reset)
+    names = member.prefix.split(".")[:-1]
+    for depth in range(len(names), -1, -1):
+        if initialise := getattr(root.get_submodule(".".join(names[:depth])), "_init_weights", None):
+            return functools.partial(initialise, member.owner)
+    return None
+
+
+def _compute(unsaved: Sequence[Member], initialise: Callable[[], object]) -> None:
+    with torch.inference_mode(False), torch.no_grad(), torch.device("cpu"):
+        blanks = [torch.zeros_like(member.tensor, device="cpu") for member in unsaved]
+        versions = [blank._version for blank in blanks]
+        for member, blank in zip(unsaved, blanks, strict=True):
+            member.put(blank)
+        try:
+            with contextlib.suppress(TypeError):  # a method of that name may be for something else
+                initialise()
+        finally:
+            for member, blank, version in zip(unsaved, blanks, versions, strict=True):
+                if member.owner._buffers[member.name] is blank and blank._version == version:
+                    member.put(member.tensor)
+
+
+def compute_unsaved_buffers(root: torch.nn.Module, members: Sequence[Member], matching: Matching) -> None:
+    """Those that are on `meta` and in no state_dict, such as a rotary embedding's table, are made on the CPU.
+
+    Only a module that is wholly on `meta` is asked, where nothing else can change. What it does not write stays there.
+    """
+    by_owner = collections.defaultdict(list)
+    for member in members:
+        if member.tensor.is_meta and not member.is_parameter and id(member.tensor) not in matching.saved:
+            by_owner[member.owner].append(member)
+    for owner, unsaved in by_owner.items():
+        if all(each.tensor.is_meta for each in members_of(owner)) and (initialise := _initialiser(root, unsaved[0])):
+            _compute(unsaved, initialise)
+    for member in members:
+        if member.tensor.is_meta and id(member.tensor) in matching.absent_counters:
+            member.put(torch.zeros_like(member.tensor, device="cpu"))

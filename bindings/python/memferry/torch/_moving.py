@@ -1,0 +1,90 @@
+"""`to`, for a tensor, a module, or containers of them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+import torch
+
+from .._errors import InvalidArgumentError
+from ._members import Member, members_of
+from ._mover import Mover, check_memory
+from ._places import DeviceLike, Place, place_for
+from ._tensors import checked_type, is_plain
+from ._trees import Path, rebuilt
+
+T = TypeVar("T")
+
+# A module's old memory is let go of after each group, so that it never needs room for two copies.
+_GROUP_BYTES = 256 << 20
+
+
+def move_members(members: Sequence[Member], mover: Mover, non_blocking: bool = False) -> None:
+    groups, size = [list[Member]()], 0
+    for member in members:
+        if size >= _GROUP_BYTES:
+            groups, size = [*groups, []], 0
+        groups[-1].append(member)
+        size += member.tensor.nbytes
+    if len(groups) > 1:
+        check_memory((member.path, member.tensor) for member in members)
+    for group in groups:
+        mover.move(group, non_blocking)
+
+
+def _move_module(module: torch.nn.Module, place: Place, dtype: torch.dtype | None, non_blocking: bool) -> None:
+    if dtype is not None and not (dtype.is_floating_point or dtype.is_complex):
+        raise InvalidArgumentError(f"a module's dtype must be a floating-point or complex one, not {dtype}")
+    is_whole = place.is_reached
+
+    def enters(each: torch.nn.Module) -> bool:
+        """A class that has its own way to move, as an RNN has, keeps it."""
+        nonlocal is_whole
+        is_ordinary: bool = type(each)._apply is torch.nn.Module._apply
+        is_whole &= is_ordinary
+        return is_ordinary
+
+    members = members_of(module, enters) if place.is_reached else []
+    members += [
+        member._replace(name=member.name + ".grad", tensor=member.tensor.grad)
+        for member in members
+        if member.is_parameter and member.tensor.grad is not None
+    ]
+    plain = [member for member in members if is_plain(member.tensor)]
+    if len(plain) < len(members):
+        check_memory((member.path, member.tensor) for member in members if member.tensor.is_meta)
+    move_members(plain, Mover(place, dtype), non_blocking)
+    if not is_whole or len(plain) < len(members):
+        module.to(device=place.device, dtype=dtype, non_blocking=non_blocking)
+
+
+def moved_by_itself(item: Any, place: Place, dtype: torch.dtype | None, non_blocking: bool = False) -> Any:
+    """What is no tensor and no container: a module, an object that has a `to`, or one that stays as it is."""
+    if isinstance(item, torch.nn.Module):
+        _move_module(item, place, dtype, non_blocking)
+        return item
+    if isinstance(item, type) or not callable(getattr(item, "to", None)):
+        return item
+    return item.to(place.device) if dtype is None else item.to(place.device, dtype)
+
+
+def to(thing: T, device: DeviceLike, dtype: torch.dtype | None = None, *, non_blocking: bool = False) -> T:
+    """Moves a tensor, a module, or nested dicts, lists, tuples and dataclasses of them, in one batch.
+
+    A module changes in place, and containers are made anew. Tied tensors stay tied, and a tensor that is there already
+    stays itself. `dtype` converts a lone tensor of any type, and among many those of float64, float32, float16 and
+    bfloat16. It returns when host memory has been read, or written. With `non_blocking`, an upload of pinned tensors is
+    only queued.
+    """
+    place, dtype = place_for(device), checked_type(dtype)
+    mover = Mover(place, dtype)
+
+    def visit(item: Any, path: Path) -> Any:
+        if isinstance(item, torch.Tensor):
+            return mover.take(item, path, None if path else dtype)
+        return moved_by_itself(item, place, dtype, non_blocking)
+
+    moved: T = rebuilt(thing, visit)
+    mover.run(non_blocking)
+    return moved
