@@ -65,7 +65,8 @@ if(PROJECT_IS_TOP_LEVEL AND BUILD_TESTING)
   add_subdirectory(examples)
   # What `./dev gpu-kit` packs.
   add_custom_target(gpu_kit)
-  foreach(target memferry_cli conformance_tests file_tests memferry_benchmarks build_cuda_runtime keep_context)
+  foreach(target memferry_cli conformance_tests file_tests memferry_benchmarks build_cuda_runtime keep_context
+                 memferry_python)
     if(TARGET ${target})
       add_dependencies(gpu_kit ${target})
     endif()

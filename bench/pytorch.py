@@ -8,6 +8,7 @@ import copy
 import ctypes
 import functools
 import gc
+import importlib.util
 import re
 import time
 from collections.abc import Callable
@@ -121,8 +122,8 @@ class Benchmarks:
 
     def to(self) -> None:
         dtype = torch.bfloat16 if self.device == "cpu" else torch.float32
-        for width in (2, 32, 128, 256, 512, 1024, 2048):
-            model = nn.Sequential(*(nn.Linear(width, min(width, 1024)) for _ in range(150)))
+        for width in (2, 32, 128, 512, 1024):
+            model = nn.Sequential(*(nn.Linear(width, width) for _ in range(150)))
             check = holds({name: each.to(dtype) for name, each in model.state_dict().items()})
             prepare = functools.partial(lambda given: (copy.deepcopy(given),), model)
             sides = {
@@ -155,8 +156,9 @@ class Benchmarks:
     def offload(self) -> None:
         if self.device == "cpu":
             return self.offload_over_link()
-        import accelerate  # noqa: PLC0415 - only a machine with a card needs it
-
+        if not importlib.util.find_spec("accelerate"):
+            return print("offload is not timed: its peer, accelerate, is not installed")
+        accelerate = importlib.import_module("accelerate")
         model = nn.Sequential(*(nn.Linear(8192, 8192, dtype=torch.bfloat16) for _ in range(16))).requires_grad_(False)
         x = torch.randn(8192, 8192, dtype=torch.bfloat16, device=self.device)
         check = copy.deepcopy(model).to(self.device)(x).equal
@@ -198,7 +200,7 @@ class Benchmarks:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("file", help="a safetensors file of float32")
+    parser.add_argument("file", nargs="?", help="a safetensors file of float32, for the loads")
     parser.add_argument("--device", default="cpu", help="cpu, or a card such as cuda:0")
     parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--only", nargs="+", default=["load_file", "load_into", "to", "prefetch", "offload"])

@@ -18,7 +18,14 @@ if [[ -e $build/tests/libkeep_context.so ]]; then cp "$build/tests/libkeep_conte
 # The script uses one of these only where the machine lacks its own, which may be newer.
 ldd "$build/bin/memferry_benchmarks" | awk '$1 !~ /^lib(c|m|dl|rt|pthread|memferry)\.so/ && $3 ~ /^\// { print $3 }' |
   xargs -r cp -L -t "$kit/spare"
-cp "$(dirname "$0")/run_gpu_kit.sh" "$kit/run"
+root=$(dirname "$0")/..
+cp "$root/scripts/run_gpu_kit.sh" "$kit/run"
+if [[ -d $build/python ]]; then
+  mkdir "$kit/python"
+  cp -rL "$build/python/memferry" "$root"/tests/python/pytorch/{cards,test_card}.py "$root"/bench/{pytorch,sampling}.py \
+    "$kit/python"
+  rm -r "$kit/python/memferry/bin"
+fi
 
 size=$(du -sm "$kit" | cut -f1)
 ((size < 50)) || { echo "The kit has grown to $size MiB, and must stay under 50." >&2 && exit 1; }

@@ -42,6 +42,17 @@ tests() {
   step "$1" "$2" env "${preload[@]}" "$kit/bin/$3" --gtest_filter="$4"
 }
 
+pytorch() {
+  local python=(env PYTHONPATH="$kit/python" PYTHONDONTWRITEBYTECODE=1 "${PYTHON:-python3}") extension
+  if ! "${python[@]}" -c 'import pytest, safetensors, memferry.torch'; then
+    extension=$(echo "$kit"/python/memferry/_native.*.so)
+    echo "PyTorch's steps are left out. They need torch, safetensors and pytest, in the Python of ${extension##*/}."
+    return
+  fi
+  step 90 "PyTorch's streams" "${python[@]}" -m pytest -v -p no:cacheprovider "$kit/python/test_card.py"
+  step 90 "beside PyTorch" "${python[@]}" "$kit/python/pytorch.py" --device cuda:0 --rounds 3 --only to prefetch offload
+}
+
 all_steps() {
   date -u
   uname -srm
@@ -57,6 +68,7 @@ all_steps() {
   if [[ $MEMFERRY_DEVICE == cuda* && -e $kit/bin/example_cuda_runtime ]]; then
     step 20 "beside the CUDA runtime" "$kit/bin/example_cuda_runtime"
   fi
+  if [[ $MEMFERRY_DEVICE == cuda* ]]; then pytorch; fi
   step 120 bench "$kit/bin/memferry" bench --no-cold
   step 120 benchmarks "$kit/bin/memferry_benchmarks" batch strided import pinned pool
   tests 90 "huge sizes" conformance_tests '*Huge*'

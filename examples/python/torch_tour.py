@@ -19,17 +19,19 @@ mft.load_into(model, folder, device=device, rename=lambda name: None if name.end
 state = mft.load_file(f"{folder}/model.safetensors", device)
 assert torch.equal(model.lm_head.weight, state["transformer.wte.weight"].bfloat16())
 
+model = mft.to(model, device, torch.float32)
+loader = torch.utils.data.DataLoader([{"input_ids": torch.randint(1000, (8,))} for _ in range(6)], batch_size=2)
+
 with tempfile.TemporaryDirectory() as shards:
     mft.save_file(model.state_dict(), shards, {"format": "pt"}, max_shard_bytes=100 << 20)
     parameters = model.state_dict()
     for name, tensor in mft.iterate(shards, device):
         assert torch.equal(tensor, parameters[name])
 
-model = mft.to(model, device, torch.float32)
-loader = torch.utils.data.DataLoader([{"input_ids": torch.randint(1000, (8,))} for _ in range(6)], batch_size=2)
-for batch in mft.prefetch(loader, device):
-    logits = model(**batch).logits
-assert logits.shape == (2, 8, config.vocab_size)
+    mft.load_into(model, shards, device=device)  # with `import memferry.torch as mft`
+    for batch in mft.prefetch(loader, device):
+        logits = model(**batch).logits
+    assert logits.shape == (2, 8, config.vocab_size)
 
 layers = [torch.randn(64, 2, 16, 128, device=device) for _ in range(6)]
 pool = mft.empty_pinned((len(layers), 256, 2, 16, 128), torch.float32)

@@ -57,17 +57,18 @@ class Load {
     Gathers& gathers = call.keep(std::make_shared<Gathers>(choose_cache()));
     std::vector<FileRead> reads;
     reads.reserve(parts_.size());
+    std::vector<RearrangedRead> rearranged;
     for (const Part& part : parts_) {
       if (part.tied_to) call.drive(compare_with_tied(part, gathers));
+      if (part.rearranged && !part.tied_to)
+        rearranged.push_back({part.region, part.memory.slice, *part.rearranged, part.conversion});
       if (part.layout.size == 0 || part.rearranged || part.tied_to) continue;
       if (!part.request->tensor) check_destination(stream_, part.memory.slice, options_.forced);
       reads.push_back({part.region, part.memory.slice, part.follows_padding});
     }
     read_regions(call, reads, gathers);
+    read_rearranged(call, rearranged, gathers);
     for (Part& part : parts_) {
-      if (part.rearranged && !part.tied_to) {
-        read_rearranged(call, part.region, part.memory.slice, *part.rearranged, part.conversion, gathers);
-      }
       if (!part.request->tensor) part.request->tensor = Tensor::over(std::move(part.memory), std::move(part.layout));
     }
     call.then([shards = shards_read()] { check_unchanged(shards); });  // or the tensors might be a mixture

@@ -51,10 +51,10 @@ Transfer FileTally::result(Route forced) const {
   return {route, route == forced && total != 0 ? "the options force it" : reason_for(route), total};
 }
 
-FileRun FileRun::rearranged(std::string_view path, const Slice& tensor, Role role, const Strides& touched, Size bytes) {
-  auto runs = std::make_unique<ListRuns>([=](Size most) { return runs_of(touched, role, most); });
-  const MemoryAccess touch{tensor, role == destination, false, runs.get()};
-  return {path, Route::packed, {touch}, bytes, std::move(runs)};
+void FileRun::add_rearranged(const Slice& tensor, Role role, const Strides& touched, Size file_bytes) {
+  runs.push_back(std::make_unique<ListRuns>([=](Size most) { return runs_of(touched, role, most); }));
+  touches.push_back({tensor, role == destination, false, runs.back().get()});
+  bytes += file_bytes;
 }
 
 BlockingFileCall::BlockingFileCall(Stream& stream, const FileOptions& options, Size total, std::string what)

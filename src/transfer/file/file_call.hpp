@@ -46,10 +46,10 @@ struct FileRun {
   Route route = Route::none;
   std::vector<MemoryAccess> touches;  // not empty
   Size bytes = 0;
-  std::unique_ptr<ListRuns> runs{};  // which its one touch points to
+  std::vector<std::unique_ptr<ListRuns>> runs{};  // which touches point to
 
-  /// Of a tensor whose layout or type is not the file's. `touched` has its bytes on the side of that Role.
-  static FileRun rearranged(std::string_view path, const Slice& tensor, Role role, const Strides& touched, Size bytes);
+  /// A tensor whose layout or type is not the file's. `touched` has its bytes on the side of that Role.
+  void add_rearranged(const Slice& tensor, Role role, const Strides& touched, Size file_bytes);
 
   bool is_read() const { return touches.front().writes; }
   void note_writes() const {

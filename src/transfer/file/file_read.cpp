@@ -85,12 +85,26 @@ void read_regions(FileCall& call, std::span<const FileRead> reads, Gathers& gath
   });
 }
 
-void read_rearranged(FileCall& call, const FileRegion& from, const Slice& to, const Strides& strides,
-                     std::optional<Conversion> conversion, Gathers& gathers) {
-  const Strides written = conversion ? Converted{strides, *conversion}.bytes_of(destination) : strides;
-  call.move(FileRun::rearranged(from.file->path(), to, destination, written, strides.bytes()), [&](Stream& near) {
-    call.drive(conversion ? converted_read_spans(near, from, to, {strides, *conversion}, gathers)
-                          : rearranged_read_spans(near, from, to, strides, gathers));
+void read_rearranged(FileCall& call, std::span<const RearrangedRead> reads, Gathers& gathers) {
+  // Conversions by the CPU go together. Each other read holds staging memory or a workspace, and goes alone.
+  const auto key = [&](const RearrangedRead& read) -> const void* {
+    if (read.conversion && Endpoint::of(call.stream().device(), read.to).host) return read.to.allocation->device;
+    return &read;
+  };
+  for_each_run(reads, key, [&](std::span<const RearrangedRead> alike) {
+    FileRun run{alike.front().from.file->path(), Route::packed, {}};
+    for (const auto& [from, to, strides, conversion] : alike) {
+      const Strides written = conversion ? Converted{strides, *conversion}.bytes_of(destination) : strides;
+      run.add_rearranged(to, destination, written, strides.bytes());
+    }
+    call.move(std::move(run), [&](Stream& near) {
+      std::vector<std::unique_ptr<SpanSource>> each;
+      for (const auto& [from, to, strides, conversion] : alike) {
+        each.push_back(conversion ? converted_read_spans(near, from, to, {strides, *conversion}, gathers)
+                                  : rearranged_read_spans(near, from, to, strides, gathers));
+      }
+      call.drive(each.size() == 1 ? std::move(each.front()) : std::make_unique<JoinedSpans>(std::move(each)));
+    });
   });
 }
 

@@ -6,16 +6,21 @@
 
 namespace mfy {
 
+/// Into a tensor whose layout or type is not the file's.
+struct RearrangedRead {
+  FileRegion from;
+  Slice to;
+  Strides strides;  // from the region's bytes to the tensor in `to`; with a conversion, in the file's elements
+  std::optional<Conversion> conversion;
+};
+
 /// Fails unless the stream can write the slice, which is not empty, by the route that the options ask for.
 void check_destination(Stream& stream, Slice slice, Route forced);
 
 // These take reads that have been checked. The call keeps the files and the gathers.
 
 void read_regions(FileCall& call, std::span<const FileRead> reads, Gathers& gathers);
-/// `strides` is the copy from the region's bytes to a tensor in `to`. With a conversion, its runs are the file's
-/// elements.
-void read_rearranged(FileCall& call, const FileRegion& from, const Slice& to, const Strides& strides,
-                     std::optional<Conversion> conversion, Gathers& gathers);
+void read_rearranged(FileCall& call, std::span<const RearrangedRead> reads, Gathers& gathers);
 
 struct FileRange {
   Size offset;

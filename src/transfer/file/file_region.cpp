@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
-#include <span>
 
 namespace mfy {
 namespace {
@@ -36,6 +35,10 @@ void swap_bytes(std::byte* data, Size bytes, Size width) {
   if (width == 2) swap_each<std::uint16_t>(data, bytes, [](std::uint16_t word) { return __builtin_bswap16(word); });
   if (width == 4) swap_each<std::uint32_t>(data, bytes, [](std::uint32_t word) { return __builtin_bswap32(word); });
   if (width == 8) swap_each<std::uint64_t>(data, bytes, [](std::uint64_t word) { return __builtin_bswap64(word); });
+}
+
+Size task_bytes_for(Size span) {
+  return std::clamp(std::bit_floor(span / tasks_wanted), smallest_task, huge_page_size);
 }
 
 }  // namespace
@@ -74,6 +77,19 @@ void Gather::add(const InputFile& file, Size offset, Size count, std::byte* to) 
   }
 }
 
+void Gather::add(const FileRegion& region, Size at, Size count, std::byte* to) {
+  for (Size done = 0, index = at / region.run, within = at % region.run; done < count; ++index, within = 0) {
+    const Size step = std::min(count - done, region.run - within);
+    add(*region.file, region.offset_of_run(index) + within, step, to + done);
+    done += step;
+  }
+}
+
+std::span<std::byte> Gather::scratch() {
+  if (scratch_.range().size() < window_bytes()) scratch_ = Pages(window_bytes());
+  return {scratch_.data(), window_bytes()};
+}
+
 void Gather::flush() {
   if (parts_.empty()) return;
   const Part& first = parts_.front();
@@ -91,9 +107,7 @@ void Gather::flush() {
 }
 
 ReadTasks::ReadTasks(Gathers& gathers, Size bytes)
-    : gathers_(&gathers),
-      is_direct_(gathers.cache.is_next_direct(bytes)),
-      task_bytes_(std::clamp(std::bit_floor(bytes / tasks_wanted), smallest_task, huge_page_size)) {}
+    : gathers_(&gathers), is_direct_(gathers.cache.is_next_direct(bytes)), task_bytes_(task_bytes_for(bytes)) {}
 
 void ReadTasks::add(const FileRegion& region, Size at, Size count, std::byte* to) {
   for (Size done = 0; done < count;) {
@@ -121,16 +135,38 @@ void ReadTasks::operator()(Size task) const {
     gather.set_direct_io(is_direct_);
     for (const auto& [region, at, count, to] : pieces) {
       bytes += count;
-      for (Size done = 0, index = at / region->run, within = at % region->run; done < count; ++index, within = 0) {
-        const Size step = std::min(count - done, region->run - within);
-        gather.add(*region->file, region->offset_of_run(index) + within, step, to + done);
-        done += step;
-      }
+      gather.add(*region, at, count, to);
     }
     gather.flush();
   });
   gathers_->cache.note(is_direct_, bytes, Clock::now() - start);
   for (const Piece& piece : pieces) swap_bytes(piece.to, piece.count, piece.region->swap);
+}
+
+PassingReadTasks::PassingReadTasks(Gathers& gathers, const FileRegion& region, Size at, Size bytes, Use use)
+    : gathers_(&gathers),
+      region_(&region),
+      at_(at),
+      bytes_(bytes),
+      task_bytes_(task_bytes_for(bytes)),
+      is_direct_(gathers.cache.is_next_direct(bytes)),
+      use_(std::move(use)) {}
+
+void PassingReadTasks::operator()(Size task) const {
+  gathers_->with_one([&](Gather& gather) {
+    gather.set_direct_io(is_direct_);
+    const Size end = std::min((task + 1) * task_bytes_, bytes_);
+    for (Size done = task * task_bytes_; done < end;) {
+      const std::span read = gather.scratch().first(std::min(gather.scratch().size(), end - done));
+      const Clock::time_point start = Clock::now();
+      gather.add(*region_, at_ + done, read.size(), read.data());
+      gather.flush();
+      gathers_->cache.note(is_direct_, read.size(), Clock::now() - start);
+      swap_bytes(read.data(), read.size(), region_->swap);
+      use_(read, done);
+      done += read.size();
+    }
+  });
 }
 
 }  // namespace mfy

@@ -1,8 +1,10 @@
 // Bytes of a file that need not be contiguous, and the tasks that read many of them into host memory.
 #pragma once
 
+#include <functional>
 #include <list>
 #include <mutex>
+#include <span>
 #include <vector>
 
 #include "base/os/pages.hpp"
@@ -35,7 +37,11 @@ class Gather {
   void set_direct_io(bool direct_io) { direct_io_ = direct_io; }
   /// The bytes are there at the latest after `flush`.
   void add(const InputFile& file, Size offset, Size count, std::byte* to);
+  /// `count` bytes of the region's sequence from `at`.
+  void add(const FileRegion& region, Size at, Size count, std::byte* to);
   void flush();
+  /// For bytes that are used at once, while they are in the CPU's cache.
+  std::span<std::byte> scratch();
 
  private:
   struct Part {
@@ -50,7 +56,7 @@ class Gather {
   bool direct_io_ = false;
   const InputFile* file_ = nullptr;
   std::vector<Part> parts_;  // ascending
-  Pages window_;
+  Pages window_, scratch_;
 };
 
 /// Lends a Gather to each task of a call, so that there are no more windows than tasks that run at once.
@@ -106,6 +112,26 @@ class ReadTasks {
   std::vector<Piece> pieces_;
   std::vector<Size> task_starts_;
   Size room_in_task_ = 0;
+};
+
+/// The reads of one span whose bytes are only passed on. Each task reads a little at a time into its thread's scratch
+/// memory, and calls `use` with it and with how far into the span it begins.
+class PassingReadTasks {
+ public:
+  using Use = std::function<void(std::span<std::byte> bytes, Size done)>;
+
+  /// The region outlives the tasks.
+  PassingReadTasks(Gathers& gathers, const FileRegion& region, Size at, Size bytes, Use use);
+
+  Size count() const { return divide_up(bytes_, task_bytes_); }
+  void operator()(Size task) const;
+
+ private:
+  Gathers* gathers_;
+  const FileRegion* region_;
+  Size at_, bytes_, task_bytes_;
+  bool is_direct_;
+  Use use_;
 };
 
 }  // namespace mfy

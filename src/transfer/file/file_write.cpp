@@ -79,7 +79,9 @@ void write_parts(FileCall& call, std::span<const FilePart> parts, const Sink& si
     if (!alike.front().rearranged) write_dense(call, alike, key(alike.front()).first, sink.after(at));
     for (const FilePart& part : alike) {
       if (const std::optional<Strides>& strides = part.rearranged) {
-        call.move(FileRun::rearranged(sink.path, part.from, source, *strides, part.bytes()),
+        FileRun run{sink.path, Route::packed, {}};
+        run.add_rearranged(part.from, source, *strides, part.bytes());
+        call.move(std::move(run),
                   [&](Stream& near) { call.drive(rearranged_write_spans(near, part.from, *strides, sink.after(at))); });
       }
       at += part.bytes();

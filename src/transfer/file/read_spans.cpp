@@ -150,6 +150,23 @@ std::unique_ptr<SpanSource> read_parts(Stream& stream, const FileRegion& from, S
   return std::make_unique<StridedSpans>(std::move(in_file_order), &stream, largest, make_steps, copies);
 }
 
+/// The thread that has read some bytes converts them, while they are in its cache. That takes no staging memory.
+std::unique_ptr<SpanSource> converted_in_passing(const FileRegion& from, const StagedSide& side, Strides in_file_order,
+                                                 Gathers& gathers) {
+  const auto make_steps = [from, side, &gathers](const Strides& part, Size at, std::byte*) {
+    const auto convert = [&side, part](std::span<std::byte> read, Size start) {
+      for (Size done = 0; done < read.size();) {
+        const Strides elements = part.part_at(start + done, read.size() - done);
+        const Step step = side.step(elements, &read[done]);
+        for (Size task = 0; task < step.tasks; ++task) step.run(task);
+        done += elements.bytes();
+      }
+    };
+    return std::vector{Step::on_host(Workers::io, PassingReadTasks(gathers, from, at, part.bytes(), convert))};
+  };
+  return std::make_unique<StridedSpans>(std::move(in_file_order), nullptr, span_in_place, make_steps);
+}
+
 }  // namespace
 
 std::unique_ptr<SpanSource> read_spans(Stream* staged_for, std::span<const FileRead> reads, Gathers& gathers,
@@ -172,12 +189,12 @@ std::unique_ptr<SpanSource> converted_read_spans(Stream& stream, const FileRegio
   const Conversion conversion = shape.conversion;
   const Converted ordered = shape.ordered_by(source);
   const Strides written = ordered.bytes_of(destination);
-  std::optional<StagedSide> converts;
-  if (end.host) {
-    converts = StagedSide::by_cpu(destination, end, written.bytes(), conversion);
-  } else if (conversion.is_wider(destination)) {
-    converts = StagedSide::converting_on_device(stream, destination, end, ordered);
-  }
+  if (end.host)
+    return converted_in_passing(from, StagedSide::by_cpu(destination, end, written.bytes(), conversion),
+                                ordered.elements, gathers);
+  const std::optional<StagedSide> converts = conversion.is_wider(destination)
+                                                 ? StagedSide::converting_on_device(stream, destination, end, ordered)
+                                                 : std::nullopt;
   if (converts) {
     return read_parts(stream, from, ordered.elements, converts->largest_span(), 1, gathers,
                       [side = *converts](std::vector<Step>& steps, const Strides& part, std::byte* staging) {

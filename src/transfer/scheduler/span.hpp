@@ -74,4 +74,23 @@ class OneStep final : public SpanSource {
   std::vector<Step> steps_;
 };
 
+/// Several as one, so that the threads do not run dry between them. None is done, or needs staging memory.
+class JoinedSpans final : public SpanSource {
+ public:
+  explicit JoinedSpans(std::vector<std::unique_ptr<SpanSource>> sources)
+      : SpanSource(nullptr), sources_(std::move(sources)) {}
+
+  bool done() const override { return at_ == sources_.size(); }
+  Size staging_wanted() const override { return 0; }
+  Span next(std::span<std::byte> staging) override {
+    Span span = sources_[at_]->next(staging);
+    if (sources_[at_]->done()) ++at_;
+    return span;
+  }
+
+ private:
+  std::vector<std::unique_ptr<SpanSource>> sources_;
+  Size at_ = 0;
+};
+
 }  // namespace mfy

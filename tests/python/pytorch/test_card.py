@@ -13,6 +13,8 @@ import memferry as mf
 import memferry.torch as mft
 from memferry.torch import _places
 
+pytestmark = pytest.mark.filterwarnings("ignore:CUDA initialization")  # PyTorch cannot start on the double
+
 LARGE = 300_000  # floats, which take the route of large copies
 
 

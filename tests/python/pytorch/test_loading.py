@@ -246,7 +246,7 @@ def test_iterate_keeps_to_its_window_over_several_files(tmp_path):
     paths = [tmp_path / "a", tmp_path / "b"]
     for path in paths:
         mft.save_file({f"{path.name}{n}": torch.full((1000,), n) for n in range(10)}, path)
-    with torch.profiler.profile(profile_memory=True) as profile:
+    with torch.profiler.profile(profile_memory=True, acc_events=True) as profile:
         seen = collections.deque(map(lambda item: (item[0], item[1][0].item()), mft.iterate(paths, window_bytes=32000)))  # noqa: C417
     assert list(seen) == [(f"{path.name}{n}", n) for path in paths for n in range(10)]
     changes = [each.nbytes() for each in profile.profiler.kineto_results.events() if each.name() == "[memory]"]

@@ -77,7 +77,8 @@ def distributed_tensors_get_their_shards(folder, group):
         mft.load_into(model, folder / name, group=shared)
         assert shared or bytes_read() - before < 0.7 * os.path.getsize(folder / name)
         for each, whole in zip(model.parameters(), wanted.parameters(), strict=True):
-            assert torch.equal(each.full_tensor(), whole.double())
+            shard = distribute_tensor(whole.detach(), mesh, each.placements, src_data_rank=None).to_local()
+            assert torch.equal(each.to_local(), shard.double())
     with pytest.raises(mf.DLPackError, match=r"\['model'\]\['0.weight'\]: .*DTensor"):
         mft.start_save({"model": model.state_dict()}, folder / "refused")
     with torch.device("meta"):

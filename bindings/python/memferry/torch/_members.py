@@ -17,11 +17,8 @@ class Member(NamedTuple):
     name: str
     tensor: torch.Tensor
     is_parameter: bool
-    prefix: str
-
-    @property
-    def path(self) -> Path:
-        return (self.prefix + self.name,)
+    path: Path
+    """Its one key is the name that a state_dict has."""
 
     def put(self, tensor: torch.Tensor) -> None:
         """Another object takes its place."""
@@ -37,7 +34,7 @@ class Member(NamedTuple):
 
 def members_of(root: torch.nn.Module, enters: Callable[[torch.nn.Module], bool] | None = None) -> list[Member]:
     """Of it and of its submodules, but for those that `enters` refuses, and theirs."""
-    found, seen = [], set()
+    found, seen, new = [], set(), tuple.__new__  # which takes a third of the time of Member()
 
     def add(module: torch.nn.Module, prefix: str) -> None:
         seen.add(id(module))
@@ -45,10 +42,10 @@ def members_of(root: torch.nn.Module, enters: Callable[[torch.nn.Module], bool] 
             return
         for name, tensor in module._parameters.items():
             if tensor is not None:
-                found.append(Member(module, name, tensor, True, prefix))
+                found.append(new(Member, (module, name, tensor, True, (prefix + name,))))
         for name, tensor in module._buffers.items():
             if tensor is not None:
-                found.append(Member(module, name, tensor, False, prefix))
+                found.append(new(Member, (module, name, tensor, False, (prefix + name,))))
         for name, child in module._modules.items():
             if child is not None and id(child) not in seen:
                 add(child, f"{prefix}{name}.")

@@ -29,7 +29,7 @@ def _initialiser(root: torch.nn.Module, member: Member) -> Callable[[], object] 
     """What PyTorch's modules, or else transformers' models, have for giving a module its first values."""
     if reset := getattr(member.owner, "reset_parameters", None):
         return functools.partial(reset)
-    names = member.prefix.split(".")[:-1]
+    names = member.path[0].split(".")[:-1]
     for depth in range(len(names), -1, -1):
         if initialise := getattr(root.get_submodule(".".join(names[:depth])), "_init_weights", None):
             return functools.partial(initialise, member.owner)

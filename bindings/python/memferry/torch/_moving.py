@@ -16,19 +16,24 @@ from ._trees import Path, rebuilt
 
 T = TypeVar("T")
 
-# A module's old memory is let go of after each group, so that it never needs room for two copies.
+# A module's old memory is let go of after each group, so that it never needs room for two copies. On the host, the next
+# group then gets that memory, which is faster than fresh pages.
 _GROUP_BYTES = 256 << 20
+_GROUP_BYTES_ON_HOST = 16 << 20
 
 
 def move_members(members: Sequence[Member], mover: Mover, non_blocking: bool = False) -> None:
-    groups, size = [list[Member]()], 0
-    for member in members:
-        if size >= _GROUP_BYTES:
-            groups, size = [*groups, []], 0
+    sizes, groups, size = [member.tensor.nbytes for member in members], [list[Member]()], 0
+    most = _GROUP_BYTES if mover.place.is_card else _GROUP_BYTES_ON_HOST
+    if sum(sizes) <= most:
+        return mover.move(members, non_blocking)
+    check_memory((member.path, member.tensor) for member in members)
+    for member, nbytes in zip(members, sizes, strict=True):
+        if size >= most:
+            groups.append([])
+            size = 0
         groups[-1].append(member)
-        size += member.tensor.nbytes
-    if len(groups) > 1:
-        check_memory((member.path, member.tensor) for member in members)
+        size += nbytes
     for group in groups:
         mover.move(group, non_blocking)
 
@@ -47,7 +52,7 @@ def _move_module(module: torch.nn.Module, place: Place, dtype: torch.dtype | Non
 
     members = members_of(module, enters) if place.is_reached else []
     members += [
-        member._replace(name=member.name + ".grad", tensor=member.tensor.grad)
+        member._replace(path=(*member.path, "grad"), tensor=member.tensor.grad)
         for member in members
         if member.is_parameter and member.tensor.grad is not None
     ]

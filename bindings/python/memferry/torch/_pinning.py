@@ -16,7 +16,7 @@ from .._sides import about
 from ._members import Member, members_of
 from ._mover import Mover
 from ._places import DeviceLike, host, place_for
-from ._tensors import checked_type, dense_strides, resolved
+from ._tensors import checked_type, dense_strides, is_plain, resolved
 from ._trees import Path, about_path, rebuilt
 
 T = TypeVar("T")
@@ -63,22 +63,19 @@ class _Pinner(Mover):
     def __init__(self, engine: Device) -> None:
         super().__init__(host(), copies=True)
         self._engine = engine
+        self._allocate = lambda tensor, dtype: pinned_tensor(engine, tensor.shape, dtype, dense_strides(tensor))
 
-    def take(self, tensor: torch.Tensor, path: Path, dtype: torch.dtype | None = None) -> torch.Tensor:
+    def _take(self, tensor: torch.Tensor, path: Path, dtype: torch.dtype | None, needs_pytorch: bool) -> torch.Tensor:
         with about(about_path(path)):
-            values = resolved(tensor)
-            if values is tensor and tensor.is_cpu and tensor.numel() and self._is_pinned(tensor):
+            if resolved(tensor) is tensor and tensor.is_cpu and tensor.numel() and self._is_pinned(tensor):
                 return tensor
-            return super().take(tensor, path)
+            return super()._take(tensor, path, dtype, needs_pytorch or not is_plain(tensor))
 
     def _is_pinned(self, tensor: torch.Tensor) -> bool:
         storage = tensor.untyped_storage()
         first = torch.empty(0, dtype=torch.uint8, device="cpu").set_(storage, 0, (1,))
         found = self._engine.find_pinned(first)
         return found is not None and found.base + found.size >= storage.data_ptr() + storage.nbytes()
-
-    def _allocate(self, tensor: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
-        return pinned_tensor(self._engine, tensor.shape, dtype, dense_strides(tensor))
 
     def _by_pytorch(self, tensor: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
         return self._allocate(tensor, dtype).copy_(tensor)

@@ -73,6 +73,12 @@ class Place:
         return contextlib.nullcontext()
 
 
+def _in_huge_pages(fresh: torch.Tensor) -> torch.Tensor:
+    """PyTorch asks for none, and faulting small pages in costs more than filling them."""
+    _native.prefer_huge_pages(fresh.data_ptr(), fresh.nbytes)
+    return fresh
+
+
 class Host(Place):
     is_reached = True
 
@@ -91,17 +97,12 @@ class Host(Place):
         return stream
 
     def empty(self, shape: Sequence[int], dtype: torch.dtype) -> torch.Tensor:
-        return self._in_huge_pages(torch.empty(shape, dtype=dtype, device=_CPU))
+        fresh = torch.empty(shape, dtype=dtype, device=_CPU)
+        return fresh if fresh.nbytes < _HUGE_PAGES_FROM else _in_huge_pages(fresh)
 
     def empty_like(self, tensor: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
-        return self._in_huge_pages(torch.empty_like(tensor, dtype=dtype, device=_CPU))
-
-    @staticmethod
-    def _in_huge_pages(fresh: torch.Tensor) -> torch.Tensor:
-        """PyTorch asks for none, and faulting small pages in costs more than filling them."""
-        if fresh.nbytes >= _HUGE_PAGES_FROM:
-            _native.prefer_huge_pages(fresh.data_ptr(), fresh.nbytes)
-        return fresh
+        fresh = torch.empty_like(tensor, dtype=dtype, device=_CPU)
+        return fresh if fresh.nbytes < _HUGE_PAGES_FROM else _in_huge_pages(fresh)
 
 
 class Card(Place):
