@@ -18,7 +18,7 @@ import safetensors.torch
 import torch
 from fastsafetensors import SafeTensorsFileLoader
 from runai_model_streamer import SafetensorsStreamer
-from sampling import Sampler, compare, drop_from_cache, rest_disk
+from sampling import Sampler, compare, drop_from_cache, rest_disk, set_malloc, warm_free_pages
 
 import memferry as mf
 
@@ -64,11 +64,12 @@ class Loaders:
 
     def sampler(self, load: Load, is_cold: bool = False, is_checked: bool = True) -> Sampler:
         def sample(verify: bool) -> float:
-            load()  # which warms the pages: a virtual machine hands idle ones back to its host
+            load()
             self.device.trim()
             if is_cold:
                 drop_from_cache(self.path)
                 rest_disk()
+            warm_free_pages(3 * self.size)
             start = time.perf_counter()
             tensors = load()
             if self.place != "cpu":
@@ -187,6 +188,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--only", nargs="+", default=["cached", "ring", "iterate", "cold", "delayed"])
     options = parser.parse_args()
+    set_malloc(recycles=False)
     loaders = Loaders(options.file, options.device, options.rounds)
     print(f"{options.file}, on {loaders.device.name} ({loaders.device.info.model})")
     works = {

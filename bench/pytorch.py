@@ -18,7 +18,7 @@ from typing import Any
 import safetensors.torch
 import torch
 from cards import StandIn
-from sampling import Sampler, compare
+from sampling import Sampler, compare, set_malloc, warm_free_pages
 from torch import nn
 
 import memferry as mf
@@ -36,10 +36,11 @@ def release_memory() -> None:
 
 def timed(work: Callable[..., Any], check: Check, prepare: Callable[[], tuple[Any, ...]] = tuple) -> Sampler:
     def sample(verify: bool) -> float:
-        work(*prepare())  # which warms the pages: a virtual machine hands idle ones back to its host
+        work(*prepare())
         given = prepare()
         gc.collect()
         release_memory()
+        warm_free_pages(1 << 30)
         start = time.perf_counter()
         result = work(*given)
         if torch.cuda.is_initialized():
@@ -207,6 +208,7 @@ def main() -> None:
     options = parser.parse_args()
     benchmarks = Benchmarks(options.file, options.device, options.rounds)
     for name in options.only:
+        set_malloc(recycles=not name.startswith("load"))
         getattr(benchmarks, name)()
 
 

@@ -1,5 +1,6 @@
 """Timing rivals against each other on a noisy machine: samples taken in turns, medians and spread."""
 
+import ctypes
 import os
 import statistics
 import time
@@ -34,6 +35,21 @@ def compare(work: str, sides: dict[str, Sampler], rounds: int, least: float | No
     verdict = "" if least is None else f", target at least {least:.2f}: {'met' if ratio >= least else 'MISSED'}"
     print(f"{work}: {ratio:.2f}x the speed{verdict}")
     print(*(f"    {describe(name, each)}" for name, each in zip(sides, samples, strict=True)), sep="\n", flush=True)
+
+
+def set_malloc(recycles: bool) -> None:
+    """glibc maps each large block anew in a young process, and recycles those of up to 32 MiB once it has freed some.
+
+    A model is loaded into the first kind, which the earlier samples would turn into the second.
+    """
+    trim_threshold, mmap_threshold = -1, -3
+    ctypes.CDLL(None).mallopt(mmap_threshold, 32 << 20 if recycles else 128 << 10)
+    ctypes.CDLL(None).mallopt(trim_threshold, 64 << 20 if recycles else 128 << 10)
+
+
+def warm_free_pages(size: int) -> None:
+    """A virtual machine hands idle pages back to its host, and they then cost several times more to touch."""
+    np.ones(size, np.uint8)
 
 
 def drop_from_cache(path: str) -> None:

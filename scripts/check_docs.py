@@ -21,7 +21,9 @@ def squeezed(code: str) -> str:
 
 
 def main() -> int:
-    sources = [squeezed(path.read_text()) for path in tracked("examples", "tests") if path.suffix not in (".md", ".gz")]
+    sources = [
+        squeezed(path.read_text(errors="replace")) for path in tracked("examples", "tests") if path.suffix != ".md"
+    ]
     faults = []
     for page in tracked("*.md"):
         text = page.read_text()
