@@ -172,7 +172,8 @@ class HeaderParser {
     if (item_type != text_type && item_type != array_type) return numbers(Value::Kind::numbers, item_type, count);
     // Each item takes 8 bytes at least. They are claimed at once, so that nested counts cannot all claim the same.
     check_room(count, 8);
-    if ((items_ += count) > std::min(file_size_, format_limits::header_bytes.most) / 8) {
+    items_ += count;
+    if (items_ > std::min(file_size_, format_limits::header_bytes.most) / 8) {
       refuse_format("its metadata ", in_quotes(key_), " claims more items than its header has room for");
     }
     auto* const items = static_cast<Value*>(memory_.allocate((count + 1) * sizeof(Value), alignof(Value)));

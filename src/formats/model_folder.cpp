@@ -110,6 +110,7 @@ class ModelsInFolder {
 
   std::vector<std::string> file_names() const {
     std::vector<std::string> names;
+    names.reserve(models_.size());
     for (const auto& [stem, files] : models_) names.push_back(files.single.empty() ? files.index : files.single);
     return names;
   }

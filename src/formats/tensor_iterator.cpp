@@ -77,10 +77,10 @@ Ref<Tensor> TensorIterator::next() {
   if (groups_.empty() || has_finished_group_) read_ahead();
   Request& request = *groups_.front().request;
   request.finishes_by(no_deadline);
-  failure_ = failure_of([&] { request.outcome(); });
-  if (failure_) {
+  if (const std::optional<Failure> failure = failure_of([&] { request.outcome(); })) {
+    failure_ = failure;
     stop();
-    throw Failure(*failure_);
+    throw Failure(*failure);
   }
   if (handed_ != 0) in_window_ -= bytes_[handed_ - 1];
   has_finished_group_ = ++handed_ == groups_.front().end;

@@ -76,7 +76,7 @@ class LoadRequests {
       mfy_tensor* const into = given.is_none() ? nullptr : nb::cast<const Tensor&>(given).get();
       const auto runs = nb::cast<nb::tuple>(request[3]);
       if (!into) made_.push_back(list_.size());
-      runs.size() == 0 ? add(index, std::move(slices), into) : add_runs(index, std::move(slices), into, runs);
+      runs.empty() ? add(index, std::move(slices), into) : add_runs(index, std::move(slices), into, runs);
     }
     handles_.resize(list_.size());
     tensors_.reserve(list_.size());

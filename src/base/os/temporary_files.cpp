@@ -83,9 +83,10 @@ TemporaryFolder::TemporaryFolder(const std::string& parent, std::string_view pat
       if (errno != EEXIST) refuse_file("write", path);
       continue;
     }
-    claim_ = Descriptor(open(path_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-    if (claim_ || errno == ENOENT) continue;
-    const int error = errno;
+    const int opened = open(path_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    const int error = opened < 0 ? errno : 0;
+    claim_ = Descriptor(opened);
+    if (claim_ || error == ENOENT) continue;
     rmdir(path_.c_str());
     refuse_file("write", path, error);
   }

@@ -1,5 +1,6 @@
 #include "transfer/file/cache_choice.hpp"
 
+#include <algorithm>
 #include <map>
 
 #include "base/os/process.hpp"
