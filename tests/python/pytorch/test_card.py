@@ -117,8 +117,10 @@ def test_load_into_writes_after_earlier_reads_and_bumps_versions(card, tmp_path)
     assert_holds(card, model.state_dict(), wanted.bfloat16().state_dict())
     for start in ("meta", "cpu"):
         model = torch.nn.Linear(600, 600, device=start, dtype=torch.bfloat16)
+        model.bias.grad = torch.ones_like(model.bias)
         mft.load_into(model, tmp_path / "model", device=card.where)
         assert_holds(card, model.state_dict(), wanted.state_dict())
+        assert start == "meta" or card.holds(model.bias.grad)
 
 
 def test_saves_see_the_work_before_them_and_not_that_after(card, tmp_path):

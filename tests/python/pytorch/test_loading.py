@@ -191,6 +191,14 @@ def test_a_file_that_does_not_fit_changes_nothing(tmp_path, save):
     assert (found.missing_keys, found.unexpected_keys) == (["4.bias"], ["other"])
 
 
+def test_the_hooks_after_a_load_run(tmp_path):
+    saved, model = nn.Linear(2, 2), nn.Sequential(nn.Linear(2, 2))
+    model[0].register_load_state_dict_post_hook(lambda each, _: setattr(each, "total", each.weight.sum().item()))
+    mft.save_file(saved.state_dict(), tmp_path / "model")
+    mft.load_into(model, tmp_path / "model", rename="0.".__add__)
+    assert model[0].total == saved.weight.sum().item()
+
+
 def test_autograd_notices_a_load(tmp_path):
     model = nn.Linear(2, 2)
     mft.save_file(model.state_dict(), tmp_path / "model")
@@ -233,12 +241,14 @@ class Tables(nn.Linear):
             self.known.copy_(torch.arange(3))
 
 
-def test_a_buffer_that_no_file_holds_is_computed_or_stays_on_meta(tmp_path):
+def test_a_buffer_that_no_file_holds_is_computed_or_reported(tmp_path):
     saved = Tables()
     mft.save_file(saved.state_dict(), tmp_path / "model")
     with torch.device("meta"):
         model = Tables()
-        mft.load_into(model, tmp_path / "model")
+        with pytest.raises(mf.InvalidArgumentError, match="'unknown' is on meta"):
+            mft.load_into(model, tmp_path / "model")
+        assert mft.load_into(model, tmp_path / "model", strict=False).missing_keys == ["unknown"]
     assert same(model.state_dict(), saved.state_dict()) and model.known.tolist() == [0, 1, 2] and model.unknown.is_meta
 
 

@@ -54,6 +54,17 @@ def test_the_logits_are_exactly_those_of_from_pretrained(name, kind, extra):
     assert all(name.endswith(extra) for name in unexpected) and torch.equal(logits_of(model), wanted)
 
 
+def test_a_buffer_that_only_the_model_can_compute_is_computed(tmp_path):
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_attention_heads": 2, "num_key_value_heads": 1}
+    config = transformers.GemmaConfig(vocab_size=4000, num_hidden_layers=1, head_dim=8, **sizes)
+    saved = transformers.GemmaForCausalLM(config)
+    mft.save_file(saved.state_dict(), tmp_path / "model")
+    with torch.device("meta"):
+        model = transformers.GemmaForCausalLM(config)
+    mft.load_into(model, tmp_path / "model")
+    assert torch.equal(logits_of(model), logits_of(saved))
+
+
 def test_from_pretrained_reads_a_sharded_save(tmp_path):
     config = transformers.GPT2Config(n_layer=2, n_embd=32, n_head=2, vocab_size=4000, bos_token_id=0, eos_token_id=0)
     model = transformers.GPT2LMHeadModel(config)

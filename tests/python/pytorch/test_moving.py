@@ -3,6 +3,7 @@
 import collections
 import copy
 import dataclasses
+import weakref
 
 import pytest
 import torch
@@ -45,6 +46,24 @@ def test_containers_keep_their_classes_and_only_floats_convert():
     assert torch.equal(moved["a"][0].x, x.bfloat16()) and moved["a"][0].y is labels and moved["a"][1] == (None, "text")
     assert moved["b"].image is moved["a"][0].x is moved["c"]["x"]
     assert given["b"].image is given["c"]["x"] is x
+
+
+class Moves:
+    def to(self, *given):
+        self.given = given
+
+
+def test_other_mappings_are_left_as_they_were_and_objects_move_themselves():
+    given, mover = weakref.WeakValueDictionary(x=(x := torch.ones(2))), Moves()
+    assert mft.to(given, "cpu", torch.float16)["x"].dtype == torch.float16 and given["x"] is x
+    assert mft.to([mover], "cpu") == [mover] and mover.given == (torch.device("cpu"),)
+
+
+def test_a_buffer_that_distant_modules_share_stays_shared():
+    model = nn.Sequential(nn.Identity(), nn.Linear(2048, 2100), nn.Identity())
+    model[0].table = model[2].table = nn.Buffer(torch.ones(2))
+    mft.to(model, "cpu", torch.float16)
+    assert model[0].table is model[2].table and model[0].table.dtype == torch.float16
 
 
 @pytest.mark.parametrize("given", [torch.uint8, torch.int32, torch.float16, torch.float8_e5m2, torch.bool])
@@ -136,14 +155,14 @@ def test_pin_copies_containers_and_modules_or_changes_nothing(device):
 @pytest.mark.parametrize("dtype", [None, torch.float64])
 def test_prefetch_passes_on_an_exception_in_its_turn_and_survives_reused_memory(dtype):
     def loader(buffer=torch.empty(3)):  # noqa: B008
-        yield from (buffer.fill_(n) for n in range(4))
+        yield from ((buffer.fill_(n), buffer.numpy()) for n in range(4))
         raise KeyError("the loader's own")
 
     seen = []
     with pytest.raises(KeyError, match="loader's own"):
         for batch in mft.prefetch(loader(), "cpu", dtype=dtype):
-            seen.append(batch[0].item())
-    assert seen == [0, 1, 2, 3]
+            seen.append((batch[0][0].item(), batch[1][0]))
+    assert seen == [(n, n) for n in range(4)]
 
 
 WORKERS = """

@@ -81,12 +81,29 @@ def test_a_view_of_the_weights_outlasts_their_slot_and_blocks_may_nest():
     assert [each["own"][0] for each in results] == [0, 1, 2, 3] and results[1]["inner"]["own"][0] == 9
 
 
+def test_lists_of_blocks_and_their_hooks_have_their_weights_and_nothing_else_does(tmp_path):
+    def made():
+        return nn.ModuleList(nn.ModuleList([nn.Linear(4, 4), nn.Linear(4, 4)]) for _ in range(2))
+
+    saved, model, x, seen = made(), made().to("meta"), torch.randn(4), []
+    mft.save_file(saved.state_dict(), tmp_path / "model")
+    model[1][0].register_forward_pre_hook(lambda each, _: seen.append(each.bias.clone()))
+    with torch.no_grad(), mft.offload(model, model, "cpu", tmp_path / "model"):
+        assert torch.equal(model[1][0](x), saved[1][0](x)) and torch.equal(model[0][1].forward(x), saved[0][1](x))
+        with pytest.raises(mf.MisuseError, match=r"\['0.0.weight'\]: it is used outside"):
+            nn.functional.linear(x, model[0][0].weight)
+    assert torch.equal(seen[0], saved[1][0].bias)
+
+
 def test_misuse_is_refused_and_undone():
     model = stack()
     before = copy.deepcopy(model.state_dict())
     with mft.offload(model, model[:4], "cpu"):
         with pytest.raises(mf.MisuseError, match="for inference"):
-            model(torch.randn(3, 8, requires_grad=True)).sum().backward()
+            model(torch.randn(3, 8)).sum().backward()
+        model[2][0].bias.data = model[2][0].bias.data.clone()
+        with pytest.raises(mf.MisuseError, match="replaced"):
+            model(torch.randn(3, 8))
         with pytest.raises(mf.MisuseError, match="already"), mft.offload(model, model[:4], "cpu"):
             pass
     for given, blocks, message in [

@@ -86,6 +86,7 @@ def distributed_tensors_get_their_shards(folder, group):
     mft.load_into(model, folder / "small")
     x = torch.ones(2, 640)
     assert model[0].weight.to_local().shape[0] in (500, 501) and torch.equal(model(x), wanted(x))
+    mft.load_into(model, folder / "small")  # the forward pass has left it unsharded
 
 
 def a_failure_is_raised_on_both(folder, group):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from typing import NamedTuple
 
 import torch
@@ -13,14 +14,14 @@ from ._checkpoint import Read
 from ._formats import open_checkpoint
 from ._loading import read_together
 from ._matching import Matching, Rename
-from ._members import members_of
-from ._meta import compute_unsaved_buffers, storage_for
+from ._members import members_of, with_gradients
+from ._meta import compute_unsaved_buffers, refuse_unfilled, storage_for
 from ._mover import Mover
 from ._moving import move_members
-from ._places import DeviceLike, host, place_for
+from ._places import DeviceLike, host, place_for, place_of
 from ._ranks import Group, Ranks
 from ._shards import Shards, is_distributed
-from ._tensors import is_plain
+from ._tensors import identity, is_plain
 
 
 class IncompatibleKeys(NamedTuple):
@@ -55,20 +56,22 @@ def load_into(
     ranks = Ranks(group)
     with ranks.together():
         ranks.place = place = None if device is None else place_for(device)
-        members = members_of(instance("the module", module, torch.nn.Module))
         checkpoint = open_checkpoint(path, variant)
-        matching = Matching(module, members, checkpoint, rename)
+        matching = Matching(instance("the module", module, torch.nn.Module), checkpoint, rename)
         if strict:
             matching.check(True, "Pass rename= to map or skip names, or strict=False")
-    fresh: dict[int, torch.Tensor] = {}  # by the id of the tensor on meta
+        unfilled = compute_unsaved_buffers(module, matching)
+        refuse_unfilled(unfilled if strict else [])
+    fresh: dict[Hashable, torch.Tensor] = {}  # for those on meta, or elsewhere than `place`
     computed: dict[str, torch.Tensor] = {}
 
     def reads() -> list[Read]:
         wanted, shards, local = [], Shards(), dict[int, torch.Tensor]()
         for stored, tensor, name in matching.direct:
-            if tensor.is_meta and id(tensor) not in fresh:
-                fresh[id(tensor)] = storage_for(tensor, place)
-            into = fresh.get(id(tensor), tensor)
+            moves = tensor.is_meta or (place is not None and is_plain(tensor) and place_of(tensor) is not place)
+            if moves and identity(tensor) not in fresh:
+                fresh[identity(tensor)] = storage_for(tensor, place)
+            into = fresh[identity(tensor)] if moves else tensor
             if not is_distributed(into):
                 wanted.append(Read(stored, into))
                 continue
@@ -82,12 +85,15 @@ def load_into(
         return wanted
 
     read_together(checkpoint, reads, ranks)
-    compute_unsaved_buffers(module, members, matching)
-    for member in members:
-        if id(member.tensor) in fresh:
-            member.put(fresh[id(member.tensor)])
+    replaced = [(member, fresh.get(identity(member.tensor))) for member in matching.members] if fresh else []
+    for member, tensor in replaced:
+        if tensor is not None:
+            member.put(tensor) if member.tensor.is_meta else member.move_to(tensor.detach())
+    if place:
+        move_members([each for each in with_gradients(members_of(module)) if is_plain(each.tensor)], Mover(place))
+    keys = IncompatibleKeys(matching.missing + unfilled, matching.unexpected)
     if computed:
         module.load_state_dict(computed, strict=False)
-    if place:
-        move_members([member for member in members_of(module) if is_plain(member.tensor)], Mover(place))
-    return IncompatibleKeys(matching.missing, matching.unexpected)
+    else:
+        module.apply(lambda each: [hook(each, keys) for hook in each._load_state_dict_post_hooks.values()])
+    return keys

@@ -9,7 +9,7 @@ import torch
 from .._arguments import kind_of
 from .._errors import InvalidArgumentError, SizeMismatchError, WrongTypeError
 from ._checkpoint import Checkpoint, Stored
-from ._members import Member
+from ._members import members_of
 from ._tensors import identity
 
 Rename = Callable[[str], str | None] | Mapping[str, str | None] | None
@@ -47,12 +47,11 @@ class Matching:
         saved: The ids of all that the module's `state_dict` has.
     """
 
-    def __init__(
-        self, module: torch.nn.Module, members: Sequence[Member], checkpoint: Checkpoint, rename: Rename
-    ) -> None:
+    def __init__(self, module: torch.nn.Module, checkpoint: Checkpoint, rename: Rename) -> None:
         self._path = checkpoint.path
-        offered, own = _renamed(checkpoint.names, rename), {id(member.tensor) for member in members}
         wanted = module.state_dict(keep_vars=True)
+        self.members = members_of(module)  # only now, as that has made a module of FSDP's put its shards back
+        offered, own = _renamed(checkpoint.names, rename), {id(member.tensor) for member in self.members}
         self.saved = {id(each) for each in wanted.values()}
         self.indirect: dict[str, Stored] = {}
         self.unexpected = [name for name in offered if name not in wanted]

@@ -54,6 +54,15 @@ def members_of(root: torch.nn.Module, enters: Callable[[torch.nn.Module], bool] 
     return found
 
 
+def with_gradients(members: list[Member]) -> list[Member]:
+    """For `move_to`, since they go where their parameters do."""
+    return members + [
+        member._replace(path=(*member.path, "grad"), tensor=member.tensor.grad)
+        for member in members
+        if member.is_parameter and member.tensor.grad is not None
+    ]
+
+
 def like_member(old: torch.Tensor, data: torch.Tensor, requires_grad: bool) -> torch.Tensor:
     """`data` as a parameter if `old` is one, with the attributes that a framework has given that."""
     if not isinstance(old, torch.nn.Parameter):

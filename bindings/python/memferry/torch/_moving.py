@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import collections
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
 import torch
 
 from .._errors import InvalidArgumentError
-from ._members import Member, members_of
+from ._members import Member, members_of, with_gradients
 from ._mover import Mover, check_memory
 from ._places import DeviceLike, Place, place_for
 from ._tensors import checked_type, is_plain
@@ -23,19 +24,20 @@ _GROUP_BYTES_ON_HOST = 16 << 20
 
 
 def move_members(members: Sequence[Member], mover: Mover, non_blocking: bool = False) -> None:
-    sizes, groups, size = [member.tensor.nbytes for member in members], [list[Member]()], 0
     most = _GROUP_BYTES if mover.place.is_card else _GROUP_BYTES_ON_HOST
-    if sum(sizes) <= most:
+    if sum([member.tensor.nbytes for member in members]) <= most:
         return mover.move(members, non_blocking)
     check_memory((member.path, member.tensor) for member in members)
-    for member, nbytes in zip(members, sizes, strict=True):
-        if size >= most:
-            groups.append([])
-            size = 0
-        groups[-1].append(member)
-        size += nbytes
-    for group in groups:
-        mover.move(group, non_blocking)
+    tied = collections.defaultdict(list)
+    for member in members:
+        tied[id(member.tensor)].append(member)
+    group, size = list[Member](), 0
+    for names in tied.values():
+        group += names
+        if (size := size + names[0].tensor.nbytes) >= most:
+            mover.move(group, non_blocking)
+            group, size = [], 0
+    return mover.move(group, non_blocking)
 
 
 def _move_module(module: torch.nn.Module, place: Place, dtype: torch.dtype | None, non_blocking: bool) -> None:
@@ -50,12 +52,7 @@ def _move_module(module: torch.nn.Module, place: Place, dtype: torch.dtype | Non
         is_whole &= is_ordinary
         return is_ordinary
 
-    members = members_of(module, enters) if place.is_reached else []
-    members += [
-        member._replace(path=(*member.path, "grad"), tensor=member.tensor.grad)
-        for member in members
-        if member.is_parameter and member.tensor.grad is not None
-    ]
+    members = with_gradients(members_of(module, enters)) if place.is_reached else []
     plain = [member for member in members if is_plain(member.tensor)]
     if len(plain) < len(members):
         check_memory((member.path, member.tensor) for member in members if member.tensor.is_meta)
@@ -71,7 +68,8 @@ def moved_by_itself(item: Any, place: Place, dtype: torch.dtype | None, non_bloc
         return item
     if isinstance(item, type) or not callable(getattr(item, "to", None)):
         return item
-    return item.to(place.device) if dtype is None else item.to(place.device, dtype)
+    moved = item.to(place.device) if dtype is None else item.to(place.device, dtype)
+    return item if moved is None else moved
 
 
 def to(thing: T, device: DeviceLike, dtype: torch.dtype | None = None, *, non_blocking: bool = False) -> T:

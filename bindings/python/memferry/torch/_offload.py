@@ -17,22 +17,31 @@ from ._checkpoint import Checkpoint, Read, Reading, Stored
 from ._formats import open_checkpoint
 from ._matching import Matching, Rename
 from ._members import Member, members_of
-from ._meta import compute_unsaved_buffers, storage_for
+from ._meta import compute_unsaved_buffers, refuse_unfilled, storage_for
 from ._mover import Mover, check_memory
 from ._moving import move_members
 from ._pinning import pinned_tensor
 from ._places import DeviceLike, Place, host, place_for, place_of
-from ._slots import Block, Slots
+from ._slots import Absent, Block, Slots
 from ._tensors import identity, is_plain
 from ._trees import about_path
+
+
+def _called_among(modules: Iterable[object]) -> Iterator[torch.nn.Module]:
+    """One that has no `forward`, as a ModuleList, stands for its children."""
+    for each in modules:
+        module = _arguments.instance("each block", each, torch.nn.Module)
+        if type(module).forward is torch.nn.Module.forward and "forward" not in vars(module):
+            yield from _called_among(module.children())
+        else:
+            yield module
 
 
 def _blocks_of(model: torch.nn.Module, given: Iterable[torch.nn.Module], members: Sequence[Member]) -> list[Block]:
     """Each with the parameters that are its alone. One that is used elsewhere too stays on the device."""
     if not isinstance(given, Iterable):
         raise WrongTypeError(f"the blocks must be a list of modules, not {_arguments.kind_of(given)}")
-    listed = given.values() if hasattr(given, "values") else given
-    modules = list(dict.fromkeys(_arguments.instance("each block", each, torch.nn.Module) for each in listed))
+    modules = list(dict.fromkeys(_called_among(given.values() if hasattr(given, "values") else given)))
     inside = set(model.modules())
     for index, module in enumerate(modules):
         if module not in inside:
@@ -66,6 +75,7 @@ def _keep_in_memory(block: Block, place: Place) -> None:
         origin.stream().copy(origin.side(source), destination)
     for member, weight in block.by_member(weights):
         member.move_to(weight)
+    block.rest_as([member.tensor for member in block.members])
     block.start_fill = lambda slot, _: Reading([place.stream().start_copy(memory, place.side(slot, keep=True))])
 
 
@@ -104,8 +114,7 @@ def _from_file(
     checkpoint: Checkpoint,
     rename: Rename,
 ) -> None:
-    members = members_of(model)
-    matching = Matching(model, members, checkpoint, rename)
+    matching = Matching(model, checkpoint, rename)
     matching.check(False, "Pass rename= to map its names to the model's")
     if matching.indirect:
         raise UnsupportedError(f"{next(iter(matching.indirect))!r} is no parameter or buffer; load the model first")
@@ -117,9 +126,11 @@ def _from_file(
     loaded = {identity(member.tensor): member.tensor for member in rest if identity(member.tensor) in stored}
     fresh = {key: storage_for(tensor, place) for key, tensor in loaded.items()}
     checkpoint.read(Read(stored[key], tensor) for key, tensor in fresh.items())
-    for member in rest:
+    for member in matching.members:
         undo.callback(member.put, member.tensor)
-    compute_unsaved_buffers(model, members, matching)
+    refuse_unfilled(compute_unsaved_buffers(model, matching))
+    for block in blocks:
+        block.rest_as([Absent(member) for member in block.members])
     for member in rest:
         if identity(member.tensor) in fresh:
             member.put(fresh[identity(member.tensor)])
@@ -127,19 +138,19 @@ def _from_file(
     move_members(buffers, Mover(place))
 
 
-def _intercept(block: Block, slots: Slots, undo: contextlib.ExitStack) -> None:
-    module, forward = block.module, block.module.forward
+def _intercept(block: Block, method: str, slots: Slots, undo: contextlib.ExitStack) -> None:
+    module, original = block.module, getattr(block.module, method)
 
-    @functools.wraps(forward)
+    @functools.wraps(original)
     def in_turn(*arguments: Any, **keywords: Any) -> Any:
-        return slots.run(block, lambda: forward(*arguments, **keywords))
+        return slots.run(block, lambda: original(*arguments, **keywords))
 
     vars(in_turn)["offloads"] = True
-    if "forward" in vars(module):
-        undo.callback(setattr, module, "forward", forward)
+    if method in vars(module):
+        undo.callback(setattr, module, method, original)
     else:
-        undo.callback(delattr, module, "forward")
-    module.forward = in_turn
+        undo.callback(delattr, module, method)
+    setattr(module, method, in_turn)
 
 
 @contextlib.contextmanager
@@ -184,5 +195,6 @@ def offload(
             turns = Slots(found, place, slots)
         undo.callback(turns.close)
         for block in found:
-            _intercept(block, turns, undo)
+            _intercept(block, "_call_impl", turns, undo)  # which runs its hooks too
+            _intercept(block, "forward", turns, undo)
         yield model

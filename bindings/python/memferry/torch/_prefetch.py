@@ -4,9 +4,13 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import enum
+import numbers
+import os
 from collections.abc import Generator, Iterable
 from typing import Any, Generic, TypeVar
 
+import numpy as np
 import torch
 
 from .. import _arguments
@@ -18,6 +22,8 @@ from ._tensors import checked_type, is_carried, is_plain, type_among_many
 from ._trees import Path, rebuilt
 
 T = TypeVar("T")
+
+_IMMUTABLE = numbers.Number, str, np.generic, enum.Enum, os.PathLike, range, slice, torch.dtype, torch.device
 
 
 class _Batch:
@@ -31,9 +37,12 @@ class _Batch:
         ahead, at_once = Mover(place, dtype), Mover(place, dtype)
 
         def visit(item: Any, path: Path) -> Any:
+            if isinstance(item, np.ndarray):
+                return item.copy("K")
             if not isinstance(item, torch.Tensor):
-                self.borrows |= hasattr(item, "to") and not place.is_card
-                return moved_by_itself(item, place, dtype)
+                moved = moved_by_itself(item, place, dtype)
+                self.borrows |= (moved is item or not place.is_card) and not isinstance(item, _IMMUTABLE)
+                return moved
             if self._can_go_aside(item, dtype):
                 with place.aside():
                     made = ahead.take(item, path)

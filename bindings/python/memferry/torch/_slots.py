@@ -18,9 +18,28 @@ from ._checkpoint import Reading
 from ._members import Member, like_member
 from ._places import Place
 from ._tensors import dense_strides, identity
-from ._trees import rebuilt, tensors_in
+from ._trees import Path, about_path, rebuilt, tensors_in
 
 _ALIGNMENT = 512  # as PyTorch's allocator gives, so that its kernels choose as they would
+
+
+class Absent(torch.Tensor):  # type: ignore[misc]
+    """Stands for a parameter that is only in a file. PyTorch's CPU kernels would take one on `meta`, and give junk."""
+
+    path: Path
+
+    def __new__(cls, member: Member) -> Any:
+        made = cls._make_wrapper_subclass(cls, member.tensor.shape, dtype=member.tensor.dtype, device="cpu")
+        made.path = member.path
+        return made
+
+    @classmethod
+    def __torch_dispatch__(cls, _function: Any, _types: Any, arguments: Any = (), keywords: Any = None) -> NoReturn:
+        path = next(each.path for _, each in tensors_in([arguments, keywords]) if isinstance(each, cls))
+        raise MisuseError(f"{about_path(path)}it is used outside its block's call, and offload has it only inside")
+
+    def __repr__(self) -> str:
+        return f"<offloaded {self.path[0]}>"
 
 
 class Block:
@@ -36,6 +55,7 @@ class Block:
         for weight in self.weights:
             self._offsets.append(self.nbytes)
             self.nbytes += weight.nbytes + -weight.nbytes % _ALIGNMENT
+        self._resting: list[tuple[Member, torch.Tensor, int]] = []
         self.start_fill: Callable[[torch.Tensor, Sequence[torch.Tensor]], Reading]
         """Is given a slot's bytes, and the weights in them."""
 
@@ -47,6 +67,26 @@ class Block:
 
     def by_member(self, weights: Sequence[torch.Tensor]) -> list[tuple[Member, torch.Tensor]]:
         return [(member, weights[number]) for member, number in zip(self.members, self._numbers, strict=True)]
+
+    def rest_as(self, tensors: Sequence[torch.Tensor]) -> None:
+        """These are its members outside its turn."""
+        self._resting = [
+            (member, each, self._address(each)) for member, each in zip(self.members, tensors, strict=True)
+        ]
+        self.rest()
+
+    def rest(self) -> None:
+        for member, tensor, _ in self._resting:
+            member.put(tensor)
+
+    def check_resting(self) -> None:
+        for member, tensor, address in self._resting:
+            if member.owner._parameters.get(member.name) is not tensor or self._address(tensor) != address:
+                raise MisuseError(f"{about_path(member.path)}it was replaced under offload; write into it instead")
+
+    @staticmethod
+    def _address(tensor: torch.Tensor) -> int:
+        return 0 if isinstance(tensor, Absent) else int(tensor.data_ptr())
 
     def version(self) -> int:
         """Grows when a weight is written to."""
@@ -61,7 +101,7 @@ class _Slot:
             for block in blocks
         }
         self.block: Block | None = None
-        self.version = self.users = 0
+        self.version, self.is_in_use = 0, False
         self.filling = Reading()
 
 
@@ -81,18 +121,20 @@ class Slots:
 
     def run(self, block: Block, forward: Callable[[], Any]) -> Any:
         with self._lock:
+            if any(slot.is_in_use and slot.block is block for slot in self._slots):
+                return forward()
+            block.check_resting()
             self._follow_current_stream()
             slot = self._slot_with(block)
-            slot.users += 1
+            slot.is_in_use = True
             try:
                 self._read_ahead(block)
                 for member, weight in block.by_member(slot.weights[block]):
                     member.put(weight)
-                return self._apart_from(slot, forward())
+                return self._apart_from(slot, block, forward())
             finally:
-                slot.users -= 1
-                for member in () if slot.users else block.members:
-                    member.put(member.tensor)
+                slot.is_in_use = False
+                block.rest()
 
     def close(self) -> None:
         with self._lock:
@@ -108,8 +150,8 @@ class Slots:
 
     def _slot_with(self, block: Block) -> _Slot:
         slot = next((each for each in self._slots if each.block is block), None)
-        if slot is None or (slot.version != block.version() and not slot.users):
-            if not (slot := slot or next((each for each in self._slots if not each.users), None)):
+        if slot is None or slot.version != block.version():
+            if not (slot := slot or next((each for each in self._slots if not each.is_in_use), None)):
                 raise MisuseError(f"blocks call each other deeper than the {len(self._slots)} slots; pass more slots=")
             self._fill(slot, block)
         try:
@@ -138,18 +180,27 @@ class Slots:
         self._last, coming = block, [block]
         while len(coming) < len(self._slots) and self._next[coming[-1]] not in coming:
             coming.append(self._next[coming[-1]])
-        free = [slot for slot in self._slots if not slot.users and slot.block not in coming]
+        free = [slot for slot in self._slots if not slot.is_in_use and slot.block not in coming]
         absent = [each for each in coming if all(slot.block is not each for slot in self._slots)]
         for slot, each in zip(free, absent, strict=False):
             self._fill(slot, each)
 
     @staticmethod
-    def _apart_from(slot: _Slot, result: Any) -> Any:
-        """A block may return a view of its weights, which the next one would overwrite."""
-        storage, inside = slot.memory.untyped_storage(), set()
-        for _, tensor in tensors_in(result):
-            if tensor.requires_grad and not tensor.is_leaf:
-                tensor.register_hook(_refuse_gradient)
-            if tensor.layout is torch.strided and tensor.untyped_storage() is storage:
-                inside.add(id(tensor))
-        return rebuilt(result, lambda item, _: item.clone() if id(item) in inside else item) if inside else result
+    def _apart_from(slot: _Slot, block: Block, result: Any) -> Any:
+        """A block may return a view of its weights, which the next one would overwrite. And a backward pass must not
+        take the lack of their gradients for zeros."""
+        storage, tensors = slot.memory.untyped_storage(), [tensor for _, tensor in tensors_in(result)]
+        trains = torch.is_grad_enabled() and any(each.requires_grad for each in (*block.weights, *tensors))
+
+        def is_inside(tensor: torch.Tensor) -> bool:
+            return tensor.layout is torch.strided and tensor.untyped_storage() is storage
+
+        def apart(item: Any, _: Path) -> Any:
+            if not isinstance(item, torch.Tensor):
+                return item
+            if trains and item.is_floating_point():
+                item = item * torch.ones((), device="cpu", dtype=item.dtype, requires_grad=True)
+                item.register_hook(_refuse_gradient)
+            return item.clone() if is_inside(item) else item
+
+        return rebuilt(result, apart) if trains or any(map(is_inside, tensors)) else result

@@ -58,7 +58,7 @@ class Names:
 
 def _node(thing: Any, path: Path, names: Names) -> Any:
     kind = type(thing)
-    if thing is None or kind in (bool, str) or (kind is int and abs(thing) < 2**63):
+    if thing is None or kind in (bool, str, torch.torch_version.TorchVersion) or (kind is int and abs(thing) < 2**63):
         return thing
     if kind is int:
         return {"int": hex(thing)}

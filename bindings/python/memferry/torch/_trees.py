@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import collections
 import copy
 import dataclasses
-from collections.abc import Callable, Mapping, MutableMapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
@@ -34,18 +35,22 @@ def check_depth(path: Path) -> None:
 
 
 def rebuilt(thing: Any, visit: Visit, path: Path = ()) -> Any:
-    """New containers of the same classes, with `visit(item, path)` for each tensor or other object in them."""
+    """New containers of the same classes, with `visit(item, path)` for each tensor or other object in them.
+
+    What has a `to` of its own counts as an object, unless it is a dict, as transformers' batches are.
+    """
     kind = type(thing)
     if kind in _ATOMS:
         return thing
-    if isinstance(thing, torch.Tensor | torch.nn.Module | torch.nn.utils.rnn.PackedSequence):
+    is_dict = isinstance(thing, dict | collections.UserDict)
+    if not is_dict and hasattr(kind, "to"):
         return visit(thing, path)
     check_depth(path)
     if isinstance(thing, Mapping):
         items = {key: rebuilt(item, visit, (*path, key)) for key, item in thing.items()}
-        if kind is dict or not isinstance(thing, MutableMapping):
+        if kind is dict or not is_dict:  # a copy of another class might share its items with the first
             return items
-        made = copy.copy(thing)
+        made: Any = copy.copy(thing)
         for key, item in items.items():
             made[key] = item
         return made
