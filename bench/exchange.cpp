@@ -1,6 +1,7 @@
-// Two ranks swap device buffers, beside the way that solvers do it by hand: a blocking read, MPI_Sendrecv and a write.
+// Two ranks swap buffers and faces of a grid, and reduce a number, beside the way that solvers do it with MPI alone.
 #include <iostream>
 #include <memferry/interop/mpi.hpp>
+#include <thread>
 
 #include "run.hpp"
 
@@ -119,22 +120,121 @@ sampling::Sampler sampler_of(const Rival& rival, std::size_t calls) {
   };
 }
 
+template <std::size_t count>
+std::vector<Timing> time_all(const Run& run, const std::array<Rival, count>& rivals, std::size_t calls) {
+  std::vector<sampling::Sampler> samplers;
+  samplers.reserve(count);
+  for (const Rival& rival : rivals) samplers.push_back(sampler_of(rival, calls));
+  std::vector<Timing> timings;
+  for (const auto& seconds : sampling::interleave(samplers, run.rounds()))
+    timings.push_back({rivals.at(timings.size()).name, seconds});
+  return timings;
+}
+
 void measure(const Run& run, const mf::Team& team, const std::string& work, std::size_t bytes, std::size_t calls,
              double target) {
   const int other = 1 - team.rank();
   const Words own = words_of(team.rank(), bytes);
   const std::array rivals{through_team(team, own, mf::Route::none), by_hand(team.device(), own, other),
                           through_team(team, own, mf::Route::staged), on_host(own, other)};
-  std::vector<sampling::Sampler> samplers;
-  samplers.reserve(rivals.size());
-  for (const Rival& rival : rivals) samplers.push_back(sampler_of(rival, calls));
-  const auto seconds = sampling::interleave(samplers, run.rounds());
+  const std::vector<Timing> timings = time_all(run, rivals, calls);
   for (const Rival& rival : rivals) verify(rival.received() == words_of(other, bytes), "the other rank's words arrive");
   if (team.rank() != 0) return;
-  const auto timing = [&](std::size_t index) { return Timing{rivals.at(index).name, seconds[index]}; };
-  run.compare(work, timing(0), timing(1), speedup_of(team.device().info().direct_access ? target : 0));
-  run.compare(work, timing(2), timing(1));
-  run.compare(work, timing(0), timing(3));
+  run.compare(work, timings[0], timings[1], speedup_of(team.device().info().direct_access ? target : 0));
+  run.compare(work, timings[2], timings[1]);
+  run.compare(work, timings[0], timings[3]);
+}
+
+mf::Buffer<std::uint32_t> pinned_with(const mf::Device& device, const Words& words) {
+  const auto buffer = device.allocate<std::uint32_t>(words.size(), mf::Memory::pinned);
+  std::ranges::copy(words, buffer.span().begin());
+  return buffer;
+}
+
+Words words_in(const mf::Buffer<std::uint32_t>& pinned) { return {pinned.span().begin(), pinned.span().end()}; }
+
+void measure_host_memory(const Run& run, const mf::Team& team, std::size_t bytes) {
+  const int other = 1 - team.rank();
+  const mf::Stream stream = team.device().stream();
+  const Words own = words_of(team.rank(), bytes);
+  const auto out = pinned_with(team.device(), own);
+  const auto in = pinned_with(team.device(), own);
+  const std::array rivals{
+      Rival{"memferry", [&] { team.exchange(stream, out, other, in, other); }, [&] { return words_in(in); }},
+      on_host(own, other)};
+  const std::vector<Timing> timings = time_all(run, rivals, run.scaled(2000, 2));
+  for (const Rival& rival : rivals) verify(rival.received() == words_of(other, bytes), "the other rank's words arrive");
+  if (team.rank() == 0) run.compare(size_name(bytes) + ", pinned", timings[0], timings[1], cost_within(1.2));
+}
+
+void measure_collectives(const Run& run, const mf::Team& team) {
+  const mf::Stream stream = team.device().stream();
+  const auto ours = team.device().allocate<double>(1, mf::Memory::pinned);
+  double& sum = ours.span()[0];
+  double theirs = 0;
+  const double own = words_of(team.rank(), 4)[0];
+  mf::Scratch scratch(team);
+  const std::array rivals{
+      Rival{"memferry", [&] { sum = own, team.all_reduce(stream, ours); }, {}},
+      Rival{"memferry", [&] { scratch.reserve(8); }, {}},
+      Rival{"MPI_Allreduce", [&] { MPI_Allreduce(&own, &theirs, 1, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD); }, {}}};
+  const std::vector<Timing> timings = time_all(run, rivals, run.scaled(2000, 2));
+  verify(sum == theirs && scratch.capacity() == 8, "the sums agree");
+  if (team.rank() != 0) return;
+  run.compare("all_reduce of 8 B", timings[0], timings[2], cost_within(1.3));
+  run.compare("a reserve that fits", timings[1], timings[2], cost_within(1.3));
+}
+
+/// The face of a cube of doubles in which no two are neighbours in memory.
+void measure_face(const Run& run, const mf::Team& team) {
+  const int other = 1 - team.rank();
+  const std::size_t side = run.scaled(256, 16);
+  const mf::Stream stream = team.device().stream();
+  const Words own = words_of(team.rank(), side * side * side * sizeof(double));
+  const std::array grids{pinned_with(team.device(), own), pinned_with(team.device(), own)};
+  const mf::Tensor grid(grids[0].as<double>(), mf::Layout::dense(mf::dtype::float64, {side, side, side}));
+  const mf::Tensor inner = grid.select(2, side - 2);
+  const mf::Tensor ghosts = grid.select(2, 0);
+  const std::span<double> cells = grids[1].as<double>().span();
+  std::vector<double> out(side * side);
+  std::vector<double> in(out.size());
+  const auto pack_by_hand = [&] {
+    const auto count = static_cast<int>(out.size());
+    for (std::size_t i = 0; i < out.size(); ++i) out[i] = cells[i * side + side - 2];
+    MPI_Sendrecv(out.data(), count, MPI_DOUBLE, other, 0, in.data(), count, MPI_DOUBLE, other, 0, MPI_COMM_WORLD,
+                 MPI_STATUS_IGNORE);
+    for (std::size_t i = 0; i < in.size(); ++i) cells[i * side] = in[i];
+  };
+  const std::array rivals{Rival{"memferry", [&] { team.exchange(stream, inner, other, ghosts, other); }, {}},
+                          Rival{"pack, Sendrecv, unpack", pack_by_hand, {}}};
+  const std::vector<Timing> timings = time_all(run, rivals, run.scaled(5, 1));
+  verify(words_in(grids[0]) == words_in(grids[1]) && words_in(grids[0]) != own, "both faces arrive");
+  if (team.rank() == 0) run.compare("a strided face of a grid", timings[0], timings[1], speedup_of(1.5));
+}
+
+/// Rank 0 starts a halo behind a short kernel, and waits for a long one. Rank 1 notes when the halo is there.
+void measure_overlap(const Run& run, const mf::Team& team, std::size_t bytes) {
+  const std::chrono::milliseconds kernel(run.scaled(200, 2));
+  const mf::Stream stream = team.device().stream();
+  const auto halo = team.device().allocate<std::uint32_t>(bytes / sizeof(std::uint32_t));
+  Words words = words_of(team.rank(), bytes);
+  stream.copy(words, halo);
+  stream.sync();
+  team.barrier();
+  double seconds = sampling::seconds_of([&] {
+    if (team.rank() == 1) return static_cast<void>(team.receive(stream, halo, 0));
+    stream.call([] { std::this_thread::sleep_for(std::chrono::milliseconds(1)); });
+    const mf::Request send = team.start_send(stream, halo, 1);
+    stream.call([kernel] { std::this_thread::sleep_for(kernel); });
+    stream.sync();
+    send.wait();
+  });
+  stream.copy(halo, words);
+  verify(words == words_of(0, bytes), "the halo arrives");
+  MPI_Bcast(&seconds, 1, MPI_DOUBLE, 1, MPI_COMM_WORLD);
+  if (team.rank() != 0) return;
+  run.count("a halo of " + size_name(bytes) + " beside a kernel of 200 ms", seconds * 1e3, "ms to arrive",
+            run.scaled(1, 0) != 0 ? std::optional(200.0) : std::nullopt);
 }
 
 }  // namespace
@@ -159,6 +259,10 @@ int main(int count, char** arguments) {
     const std::size_t large = run.scaled(64 * mib, 2 * mib);
     measure(run, team, size_name(large), large, 1, 3);
     measure(run, team, "1 KiB", kib, run.scaled(200, 2), 10);
+    for (const std::size_t bytes : {std::size_t{64}, std::size_t{8000}}) measure_host_memory(run, team, bytes);
+    measure_collectives(run, team);
+    measure_face(run, team);
+    for (const std::size_t bytes : {8 * kib, 4 * mib}) measure_overlap(run, team, bytes);
     team.close();
   } catch (const std::exception& error) {
     std::cerr << "memferry_exchange_benchmark: " << error.what() << '\n';

@@ -2,7 +2,7 @@
 include(CMakePackageConfigHelpers)
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/memferry)
-install(TARGETS memferry EXPORT memferry)
+install(TARGETS memferry memferry_c EXPORT memferry)
 install(EXPORT memferry NAMESPACE memferry:: FILE memferryTargets.cmake DESTINATION ${package_folder})
 file(RELATIVE_PATH package_to_fortran ${CMAKE_INSTALL_FULL_LIBDIR}/cmake/memferry
      ${CMAKE_INSTALL_FULL_DATADIR}/memferry/fortran)
@@ -14,6 +14,8 @@ install(FILES ${PROJECT_BINARY_DIR}/memferryConfigVersion.cmake DESTINATION ${pa
 install(DIRECTORY include/memferry TYPE INCLUDE)
 
 file(RELATIVE_PATH library_to_headers ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+list(TRANSFORM memferry_runtime PREPEND " -l")
+string(JOIN "" runtime_flags ${memferry_runtime})
 file(CONFIGURE OUTPUT memferry.pc @ONLY CONTENT [[
 libdir=${pcfiledir}/..
 includedir=${libdir}/@library_to_headers@
@@ -22,7 +24,7 @@ Name: memferry
 Description: @PROJECT_DESCRIPTION@
 Version: @PROJECT_VERSION@
 Cflags: -I${includedir}
-Libs: -L${libdir} -lmemferry
+Libs: -L${libdir} -lmemferry@runtime_flags@
 ]])
 install(FILES ${PROJECT_BINARY_DIR}/memferry.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 

@@ -28,9 +28,13 @@ program mapped_array
   call mfy_update_device(stream, u, transfer=moved)
   print '(i0, 4a)', moved%bytes, " bytes, ", mfy_route_name(moved%route), ": ", mfy_transfer_reason(moved)
 
-  call mfy_update_host(stream, u(1, :), stat=stat, errmsg=errmsg)
+  call mfy_fill(stream, u(1, :), 2.0_real64)
+  call mfy_update_host(stream, u(1, :))
+  if (nint(sum(u(1, :))) /= 16) error stop "the first row was not filled"
+
+  call mfy_fill(stream, last, 1.0, stat=stat, errmsg=errmsg)
   if (stat /= mfy_ok) print '(a)', trim(errmsg)
-  if (stat /= mfy_error_invalid_argument) error stop "a row, which has gaps, was not refused"
+  if (stat /= mfy_error_invalid_argument) error stop "a real of another kind was not refused"
 
   call mfy_unmap_array(device, u)
   call mfy_release(stream)

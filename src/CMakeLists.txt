@@ -47,13 +47,38 @@ add_custom_command(OUTPUT rearrange.cpp DEPENDS transfer/rearrange.h ${embed} VE
           -DNVCC=${nvcc} -P ${embed})
 target_sources(memferry_internals PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/rearrange.cpp)
 
-add_library(memferry SHARED)
+# Shared unless the project says otherwise. The Python package loads it as a file of its own.
+if(DEFINED BUILD_SHARED_LIBS AND NOT BUILD_SHARED_LIBS AND NOT MEMFERRY_PYTHON)
+  add_library(memferry STATIC)
+  set(memferry_runtime ${CMAKE_CXX_IMPLICIT_LINK_LIBRARIES})
+  list(FILTER memferry_runtime INCLUDE REGEX "^(m|.*c\\+\\+.*)$")
+  list(APPEND memferry_runtime pthread ${CMAKE_DL_LIBS})
+  target_link_libraries(memferry PRIVATE ${memferry_runtime})
+else()
+  add_library(memferry SHARED)
+  # nodelete: worker threads, and the handlers for exit and fork, outlive a dlclose.
+  set(exports ${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map)
+  target_link_options(memferry PRIVATE LINKER:--version-script=${exports} LINKER:-z,nodelete LINKER:--as-needed)
+  set_target_properties(memferry PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0 LINK_DEPENDS ${exports})
+endif()
+set(memferry_runtime ${memferry_runtime} PARENT_SCOPE)
 memferry_sources(memferry api)
 add_library(memferry::memferry ALIAS memferry)
-target_include_directories(memferry PUBLIC
-  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+set(headers $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_include_directories(memferry PUBLIC ${headers})
+target_link_libraries(memferry PRIVATE $<BUILD_INTERFACE:memferry_internals> $<BUILD_INTERFACE:memferry_warnings>)
 target_compile_features(memferry INTERFACE cxx_std_20)
-target_link_libraries(memferry PRIVATE memferry_internals memferry_warnings)
+# Not cuda_std_20, which CMake knows for nvcc only from 3.25.2. A target's own CUDA_STANDARD is left alone.
+target_compile_options(memferry INTERFACE
+  $<$<AND:$<COMPILE_LANGUAGE:CUDA>,$<NOT:$<BOOL:$<TARGET_PROPERTY:CUDA_STANDARD>>>>:-std=c++20>)
+
+# The same library, for code that uses only the C API and keeps its own C++ standard.
+add_library(memferry_c INTERFACE)
+add_library(memferry::c ALIAS memferry_c)
+set_target_properties(memferry_c PROPERTIES EXPORT_NAME c)
+target_include_directories(memferry_c INTERFACE ${headers})
+target_link_libraries(memferry_c INTERFACE $<LINK_ONLY:memferry>)
+
 # A vector load of fields that were just stored one by one stalls the CPU, which doubles the cost of a small call.
 # Not -ftls-model=initial-exec: it would cover the C++ runtime's variables too, and dlopen fails once those are in use.
 foreach(target memferry memferry_internals)
@@ -63,10 +88,6 @@ foreach(target memferry memferry_internals)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 endforeach()
 
-# nodelete: worker threads, and the handlers for exit and fork, outlive a dlclose.
-set(exports ${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map)
-target_link_options(memferry PRIVATE LINKER:--version-script=${exports} LINKER:-z,nodelete LINKER:--as-needed)
-set_target_properties(memferry PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0 LINK_DEPENDS ${exports})
 if(PROJECT_IS_TOP_LEVEL)
   set_target_properties(memferry PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 endif()

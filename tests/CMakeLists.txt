@@ -36,6 +36,10 @@ add_test(NAME unit COMMAND unit_tests)
 
 # One suite for every device. Tests with Huge in their name need gigabytes, and run on two.
 memferry_test_program(conformance_tests conformance kernel_bodies)
+if(TARGET memferry_cuda_headers) # for the toolkit's mdspan, as the C++ library may have none
+  get_target_property(toolkit memferry_cuda_headers INTERFACE_INCLUDE_DIRECTORIES)
+  target_include_directories(conformance_tests SYSTEM PRIVATE ${toolkit}/cccl)
+endif()
 foreach(device IN LISTS MEMFERRY_TEST_DEVICES)
   memferry_add_test(conformance ON ${device} COMMAND conformance_tests --gtest_filter=-*Huge*)
 endforeach()

@@ -1,8 +1,9 @@
 !> The whole Fortran API of memferry. The module memferry_mpi is used on its own.
 !>
-!> Procedures are named and wait as their namesakes in the C API do. Sizes count bytes, in 64-bit integers. `stat` and
-!> `errmsg` behave as in `allocate`. A call that fills in a handle first releases the one that the variable held. Pass
-!> optional arguments by keyword, since a release may add some.
+!> Procedures are named and wait as their namesakes in the C API do. Sizes count bytes. A size, count or index that is
+!> declared `class(*)` takes an integer of any kind. `stat` and `errmsg` behave as in `allocate`. A call that fills
+!> in a handle first releases the one that the variable held. Pass optional arguments by keyword, since a release
+!> may add some.
 module memferry
   use memferry_array
   use memferry_buffer
@@ -21,6 +22,7 @@ module memferry
   use memferry_transfer
   implicit none
   public
-  private :: c_buffer, c_bytes_of, c_flag, c_stream_device, c_stream_sync, c_string, check_lent, choose_device
-  private :: fail, for_all_ranks, from_c_string, hand_over, length_at, report, share_device, started
+  private :: bytes_of, c_buffer, c_flag, c_of, c_string, choose_device, count_of, counts_of, end_ticket, fortran_bytes
+  private :: fortran_element, from_c_string, hand_over, is_live, length_at, new_ticket, object, outcome, report
+  private :: share_device
 end module memferry

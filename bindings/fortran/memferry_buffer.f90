@@ -14,6 +14,7 @@ module memferry_buffer
 
   type, bind(c), public :: mfy_mapping
     type(c_ptr) :: c_handle = c_null_ptr
+    integer(c_int64_t) :: ticket = 0
   end type
 
   type, bind(c) :: allocate_options
@@ -92,10 +93,10 @@ contains
   subroutine mfy_allocate(device, count, element_size, buffer, memory, alignment, unpooled, require_locked, &
                           stat, errmsg)
     type(mfy_device), intent(in) :: device
-    integer(c_int64_t), intent(in) :: count, element_size
+    class(*), intent(in) :: count, element_size
     type(mfy_buffer), intent(inout) :: buffer
     integer(c_int), intent(in), optional :: memory
-    integer(c_int64_t), intent(in), optional :: alignment
+    class(*), intent(in), optional :: alignment
     logical, intent(in), optional :: unpooled, require_locked
     integer(c_int), intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
@@ -103,19 +104,18 @@ contains
     type(c_buffer) :: made
     integer(c_int) :: status
     status = read_request(count, element_size, memory, alignment, unpooled, require_locked, options)
-    if (status == mfy_ok) status = c_allocate(device%c_handle, count, element_size, options, made)
-    call hand_over(status, made, buffer)
-    call report(status, stat, errmsg)
+    if (status == mfy_ok) status = c_allocate(c_of(device), count_of(count), count_of(element_size), options, made)
+    call hand_over(status, made, buffer, stat, errmsg, fortran_element(count_of(element_size)))
   end subroutine
 
   !> The same, but prefers memory that was last used on this stream.
   subroutine mfy_stream_allocate(stream, count, element_size, buffer, memory, alignment, unpooled, require_locked, &
                                  stat, errmsg)
     type(mfy_stream), intent(in) :: stream
-    integer(c_int64_t), intent(in) :: count, element_size
+    class(*), intent(in) :: count, element_size
     type(mfy_buffer), intent(inout) :: buffer
     integer(c_int), intent(in), optional :: memory
-    integer(c_int64_t), intent(in), optional :: alignment
+    class(*), intent(in), optional :: alignment
     logical, intent(in), optional :: unpooled, require_locked
     integer(c_int), intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
@@ -123,25 +123,25 @@ contains
     type(c_buffer) :: made
     integer(c_int) :: status
     status = read_request(count, element_size, memory, alignment, unpooled, require_locked, options)
-    if (status == mfy_ok) status = c_stream_allocate(stream%c_handle, count, element_size, options, made)
-    call hand_over(status, made, buffer)
-    call report(status, stat, errmsg)
+    if (status == mfy_ok) status = c_stream_allocate(c_of(stream), count_of(count), count_of(element_size), options, &
+                                                     made)
+    call hand_over(status, made, buffer, stat, errmsg, fortran_element(count_of(element_size)))
   end subroutine
 
   integer(c_int) function read_request(count, element_size, memory, alignment, unpooled, require_locked, options)
-    integer(c_int64_t), intent(in) :: count, element_size
+    class(*), intent(in) :: count, element_size
     integer(c_int), intent(in), optional :: memory
-    integer(c_int64_t), intent(in), optional :: alignment
+    class(*), intent(in), optional :: alignment
     logical, intent(in), optional :: unpooled, require_locked
     type(allocate_options), intent(out) :: options
     options%struct_size = c_sizeof(options)
     if (present(memory)) options%memory = memory
-    if (present(alignment)) options%alignment = alignment
+    if (present(alignment)) options%alignment = count_of(alignment)
     options%unpooled = c_flag(unpooled)
     options%require_locked = c_flag(require_locked)
     read_request = mfy_ok
-    if (min(count, element_size, options%alignment) >= 0) return
-    read_request = fail(mfy_error_invalid_argument, "the count, the element size or the alignment is negative")
+    if (min(count_of(count), count_of(element_size), options%alignment) >= 0) return
+    read_request = object(mfy_error_invalid_argument, "the count, the element size or the alignment is negative")
   end function
 
   !> In bytes.
@@ -154,18 +154,19 @@ contains
   !> `part` held a reference to the same memory, it keeps that.
   subroutine mfy_buffer_slice(buffer, offset, size, part, stat, errmsg)
     type(mfy_buffer), intent(in) :: buffer
-    integer(c_int64_t), intent(in) :: offset, size
+    class(*), intent(in) :: offset, size
     type(mfy_buffer), intent(inout) :: part
     integer(c_int), intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
     type(mfy_buffer) :: made
     integer(c_int) :: status
-    made%lent_by = buffer%lent_by
-    status = check_lent(buffer)
-    if (status == mfy_ok) status = c_buffer_slice(buffer%c_handle, offset, size, made%c_handle)
+    made = buffer
+    status = c_buffer_slice(c_of(buffer), count_of(offset), count_of(size), made%c_handle)
     call report(status, stat, errmsg)
     if (status /= mfy_ok) return
     made%is_counted = part%is_counted .and. c_associated(part%c_handle%allocation, made%c_handle%allocation)
+    if (made%is_counted) made%is_counted = is_live(part%ticket)
+    if (made%is_counted) made%ticket = part%ticket
     if (.not. made%is_counted) call mfy_release(part)
     part = made
   end subroutine
@@ -182,8 +183,7 @@ contains
     type(buffer_info) :: info
     integer(c_int) :: status
     info%struct_size = c_sizeof(info)
-    status = check_lent(buffer)
-    if (status == mfy_ok) status = c_buffer_get_info(buffer%c_handle, info)
+    status = c_buffer_get_info(c_of(buffer), info)
     call report(status, stat, errmsg)
     if (status /= mfy_ok) return
     if (present(memory)) memory = info%memory
@@ -199,10 +199,7 @@ contains
     character(*), intent(in) :: label
     integer(c_int), intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
-    integer(c_int) :: status
-    status = check_lent(buffer)
-    if (status == mfy_ok) status = c_buffer_set_label(buffer%c_handle, c_string(label))
-    call report(status, stat, errmsg)
+    call report(c_buffer_set_label(c_of(buffer), c_string(label)), stat, errmsg)
   end subroutine
 
   !> Cuts or pads the label to fit.
@@ -214,8 +211,7 @@ contains
     character(len(label) + 1, kind=c_char) :: text
     integer(c_int64_t) :: length
     integer(c_int) :: status
-    status = check_lent(buffer)
-    if (status == mfy_ok) status = c_buffer_get_label(buffer%c_handle, text, len(text, c_int64_t), length)
+    status = c_buffer_get_label(c_of(buffer), text, len(text, c_int64_t), length)
     call report(status, stat, errmsg)
     if (status == mfy_ok) label = text(:index(text, c_null_char) - 1)
   end subroutine
@@ -226,10 +222,7 @@ contains
     type(c_ptr), intent(inout) :: data
     integer(c_int), intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
-    integer(c_int) :: status
-    status = check_lent(buffer)
-    if (status == mfy_ok) status = c_buffer_data(buffer%c_handle, data)
-    call report(status, stat, errmsg)
+    call report(c_buffer_data(c_of(buffer), data), stat, errmsg)
   end subroutine
 
   !> Waits for the stream's earlier work, and gives the address of any buffer's bytes, for c_f_pointer. Until mfy_unmap,
@@ -245,9 +238,11 @@ contains
     integer(c_int) :: status, chosen
     chosen = mfy_map_read_write
     if (present(mode)) chosen = mode
-    status = check_lent(buffer)
-    if (c_associated(mapping%c_handle)) status = fail(mfy_error_misuse, "the mapping is in use; call mfy_unmap first")
-    if (status == mfy_ok) status = c_map(stream%c_handle, buffer%c_handle, chosen, mapping%c_handle, data)
+    status = mfy_ok
+    if (.not. is_live(mapping%ticket)) mapping = mfy_mapping()
+    if (c_associated(mapping%c_handle)) status = object(mfy_error_misuse, "the mapping is in use; call mfy_unmap first")
+    if (status == mfy_ok) status = c_map(c_of(stream), c_of(buffer), chosen, mapping%c_handle, data)
+    if (status == mfy_ok) mapping%ticket = new_ticket()
     call report(status, stat, errmsg)
   end subroutine
 
@@ -258,6 +253,7 @@ contains
     character(*), intent(inout), optional :: errmsg
     integer(c_int) :: status
     status = mfy_ok
+    if (.not. end_ticket(mapping%ticket)) mapping = mfy_mapping()
     if (c_associated(mapping%c_handle)) status = c_unmap(mapping%c_handle)
     mapping = mfy_mapping()
     call report(status, stat, errmsg)

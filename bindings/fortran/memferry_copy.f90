@@ -2,7 +2,6 @@
 module memferry_copy
   use, intrinsic :: iso_c_binding
   use memferry_handle
-  use memferry_request
   use memferry_status
   use memferry_transfer
   implicit none
@@ -68,18 +67,18 @@ module memferry_copy
       type(blocks), intent(in) :: list
       type(mfy_transfer), intent(inout), optional :: transfer
     end function
-    integer(c_int) function c_fill(stream, destination, element, element_size) bind(c, name="mfy_fill")
+    integer(c_int) function c_fill(stream, destination, value) bind(c, name="mfy_fortran_fill")
       import
-      type(c_ptr), value :: stream, element
-      type(c_buffer), value :: destination
-      integer(c_int64_t), value :: element_size
+      type(c_ptr), value :: stream
+      type(*), target :: destination(..)
+      type(fortran_bytes), value :: value
     end function
     integer(c_int) function c_copy_section(stream, section, dense, packs, transfer) &
       bind(c, name="mfy_fortran_copy_section")
       import
       type(c_ptr), value :: stream
-      type(*), intent(in) :: section(..)
-      type(c_buffer), value :: dense
+      type(*), target :: section(..)
+      type(mfy_buffer), intent(in) :: dense
       logical(c_bool), value :: packs
       type(mfy_transfer), intent(inout), optional :: transfer
     end function
@@ -95,12 +94,10 @@ contains
     type(mfy_transfer), intent(inout), optional :: transfer
     integer(c_int), intent(out), optional :: stat
     character(*, kind=c_char), intent(inout), optional :: errmsg
-    type(c_ptr) :: data
-    integer(c_int64_t) :: bytes
+    type(fortran_bytes) :: array
     integer(c_int) :: status
-    status = c_bytes_of(source, data, bytes)
-    if (status == mfy_ok) status = check_lent(destination)
-    if (status == mfy_ok) status = c_upload(stream%c_handle, data, bytes, destination%c_handle, c_null_ptr, transfer)
+    array = bytes_of(source)
+    status = c_upload(c_of(stream), array%data, array%size, c_of(destination, array%element), c_null_ptr, transfer)
     call report(status, stat, errmsg)
   end subroutine
 
@@ -112,12 +109,10 @@ contains
     type(mfy_transfer), intent(inout), optional :: transfer
     integer(c_int), intent(out), optional :: stat
     character(*, kind=c_char), intent(inout), optional :: errmsg
-    type(c_ptr) :: data
-    integer(c_int64_t) :: bytes
+    type(fortran_bytes) :: array
     integer(c_int) :: status
-    status = c_bytes_of(destination, data, bytes)
-    if (status == mfy_ok) status = check_lent(source)
-    if (status == mfy_ok) status = c_download(stream%c_handle, source%c_handle, data, bytes, c_null_ptr, transfer)
+    array = bytes_of(destination)
+    status = c_download(c_of(stream), c_of(source, array%element), array%data, array%size, c_null_ptr, transfer)
     call report(status, stat, errmsg)
   end subroutine
 
@@ -129,10 +124,7 @@ contains
     integer(c_int), intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
     integer(c_int) :: status
-    status = check_lent(source, destination)
-    if (status == mfy_ok) then
-      status = c_copy(stream%c_handle, source%c_handle, destination%c_handle, c_null_ptr, transfer)
-    end if
+    status = c_copy(c_of(stream), c_of(source), c_of(destination, source%element), c_null_ptr, transfer)
     call report(status, stat, errmsg)
   end subroutine
 
@@ -144,13 +136,12 @@ contains
     type(mfy_request), intent(inout) :: request
     integer(c_int), intent(out), optional :: stat
     character(*, kind=c_char), intent(inout), optional :: errmsg
-    type(c_ptr) :: data, made
-    integer(c_int64_t) :: bytes
+    type(fortran_bytes) :: array
+    type(c_ptr) :: made
     integer(c_int) :: status
-    status = c_bytes_of(source, data, bytes)
-    if (status == mfy_ok) status = check_lent(destination)
-    if (status == mfy_ok) status = c_start_upload(stream%c_handle, data, bytes, destination%c_handle, c_null_ptr, made)
-    call started(status, made, request, stat, errmsg)
+    array = bytes_of(source)
+    status = c_start_upload(c_of(stream), array%data, array%size, c_of(destination, array%element), c_null_ptr, made)
+    call hand_over(status, made, request, stat, errmsg)
   end subroutine
 
   !> mfy_download in the background. Give the array the asynchronous attribute.
@@ -161,13 +152,12 @@ contains
     type(mfy_request), intent(inout) :: request
     integer(c_int), intent(out), optional :: stat
     character(*, kind=c_char), intent(inout), optional :: errmsg
-    type(c_ptr) :: data, made
-    integer(c_int64_t) :: bytes
+    type(fortran_bytes) :: array
+    type(c_ptr) :: made
     integer(c_int) :: status
-    status = c_bytes_of(destination, data, bytes)
-    if (status == mfy_ok) status = check_lent(source)
-    if (status == mfy_ok) status = c_start_download(stream%c_handle, source%c_handle, data, bytes, c_null_ptr, made)
-    call started(status, made, request, stat, errmsg)
+    array = bytes_of(destination)
+    status = c_start_download(c_of(stream), c_of(source, array%element), array%data, array%size, c_null_ptr, made)
+    call hand_over(status, made, request, stat, errmsg)
   end subroutine
 
   !> mfy_copy in the background.
@@ -179,11 +169,8 @@ contains
     character(*), intent(inout), optional :: errmsg
     type(c_ptr) :: made
     integer(c_int) :: status
-    status = check_lent(source, destination)
-    if (status == mfy_ok) then
-      status = c_start_copy(stream%c_handle, source%c_handle, destination%c_handle, c_null_ptr, made)
-    end if
-    call started(status, made, request, stat, errmsg)
+    status = c_start_copy(c_of(stream), c_of(source), c_of(destination, source%element), c_null_ptr, made)
+    call hand_over(status, made, request, stat, errmsg)
   end subroutine
 
   !> Is queued: block source_indices(i) goes to block destination_indices(i). Blocks count from 1, and a list that is
@@ -192,26 +179,26 @@ contains
                              transfer, stat, errmsg)
     type(mfy_stream), intent(in) :: stream
     type(mfy_buffer), intent(in) :: source, destination
-    integer(c_int64_t), intent(in) :: block_size
-    integer(c_int64_t), intent(in), optional :: source_indices(:), destination_indices(:)
+    class(*), intent(in) :: block_size
+    class(*), intent(in), optional :: source_indices(:), destination_indices(:)
     type(mfy_transfer), intent(inout), optional :: transfer
     integer(c_int), intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
     integer(c_int64_t), allocatable, target :: from(:), to(:)
     type(blocks) :: list
     integer(c_int) :: status
-    status = check_lent(source, destination)
+    status = mfy_ok
     list%struct_size = c_sizeof(list)
-    list%block_size = block_size
-    if (present(source_indices)) call count_from_zero(source_indices, from, list%source_indices)
-    if (present(destination_indices)) call count_from_zero(destination_indices, to, list%destination_indices)
+    list%block_size = count_of(block_size)
+    if (present(source_indices)) call count_from_zero(counts_of(source_indices), from, list%source_indices)
+    if (present(destination_indices)) call count_from_zero(counts_of(destination_indices), to, list%destination_indices)
     if (allocated(from) .and. allocated(to)) then
-      if (size(from) /= size(to)) status = fail(mfy_error_size_mismatch, "the two lists of indices differ in length")
+      if (size(from) /= size(to)) status = object(mfy_error_size_mismatch, "the two lists of indices differ in length")
     else if (.not. (allocated(from) .or. allocated(to))) then
-      status = fail(mfy_error_invalid_argument, "there is no list of indices; give one for either side, or both")
+      status = object(mfy_error_invalid_argument, "there is no list of indices; give one for either side, or both")
     end if
     if (status == mfy_ok) then
-      status = c_copy_blocks(stream%c_handle, source%c_handle, destination%c_handle, list, c_null_ptr, transfer)
+      status = c_copy_blocks(c_of(stream), c_of(source), c_of(destination, source%element), list, c_null_ptr, transfer)
     end if
     call report(status, stat, errmsg)
   contains
@@ -219,7 +206,8 @@ contains
       integer(c_int64_t), intent(in) :: indices(:)
       integer(c_int64_t), allocatable, target, intent(inout) :: shifted(:)
       type(c_ptr), intent(inout) :: address
-      if (any(indices < 1)) status = fail(mfy_error_out_of_range, "an index is below 1; in Fortran blocks count from 1")
+      if (any(indices < 1)) status = object(mfy_error_out_of_range, &
+          "an index is below 1; in Fortran blocks count from 1")
       allocate (shifted, source=indices - 1)
       list%count = size(shifted, kind=c_int64_t)
       if (list%count > 0) address = c_loc(shifted)
@@ -235,12 +223,7 @@ contains
     type(mfy_transfer), intent(inout), optional :: transfer
     integer(c_int), intent(out), optional :: stat
     character(*, kind=c_char), intent(inout), optional :: errmsg
-    integer(c_int) :: status
-    status = check_lent(destination)
-    if (status == mfy_ok) then
-      status = c_copy_section(stream%c_handle, section, destination%c_handle, .true._c_bool, transfer)
-    end if
-    call report(status, stat, errmsg)
+    call report(c_copy_section(c_of(stream), section, destination, .true._c_bool, transfer), stat, errmsg)
   end subroutine
 
   !> Is queued: the reverse. The gaps of the section keep their contents.
@@ -251,25 +234,17 @@ contains
     type(mfy_transfer), intent(inout), optional :: transfer
     integer(c_int), intent(out), optional :: stat
     character(*, kind=c_char), intent(inout), optional :: errmsg
-    integer(c_int) :: status
-    status = check_lent(source)
-    if (status == mfy_ok) status = c_copy_section(stream%c_handle, section, source%c_handle, .false._c_bool, transfer)
-    call report(status, stat, errmsg)
+    call report(c_copy_section(c_of(stream), section, source, .false._c_bool, transfer), stat, errmsg)
   end subroutine
 
-  !> Is queued: repeats a scalar, or a small array, over the buffer.
+  !> Is queued: repeats a scalar, or a small array, over a buffer or the device's side of any section of a mapped array.
+  !> It is not converted, so a number must be of the elements' kind, or zero. An integer(int8) sets every byte.
   subroutine mfy_fill(stream, destination, element, stat, errmsg) bind(c, name="")
     type(mfy_stream), intent(in) :: stream
-    type(mfy_buffer), intent(in) :: destination
+    type(*), target :: destination(..)
     type(*), intent(in), target :: element(..)
     integer(c_int), intent(out), optional :: stat
     character(*, kind=c_char), intent(inout), optional :: errmsg
-    type(c_ptr) :: data
-    integer(c_int64_t) :: bytes
-    integer(c_int) :: status
-    status = c_bytes_of(element, data, bytes)
-    if (status == mfy_ok) status = check_lent(destination)
-    if (status == mfy_ok) status = c_fill(stream%c_handle, destination%c_handle, data, bytes)
-    call report(status, stat, errmsg)
+    call report(c_fill(c_of(stream), destination, bytes_of(element)), stat, errmsg)
   end subroutine
 end module memferry_copy

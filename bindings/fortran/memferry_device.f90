@@ -90,17 +90,10 @@ contains
     character(*), intent(in), optional :: name
     integer(c_int), intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
-    type(mfy_device) :: made
+    type(c_ptr) :: made
     integer(c_int) :: status
-    if (present(name)) then
-      status = c_device_open(c_string(name), made%c_handle)
-    else
-      status = c_device_open(c_string(""), made%c_handle)
-    end if
-    call report(status, stat, errmsg)
-    if (status /= mfy_ok) return
-    call mfy_release(device)
-    device = made
+    status = c_device_open(c_string(name), made)
+    call hand_over(status, made, device, stat, errmsg)
   end subroutine
 
   !> The same, but where the name has no number, it deals the devices out to the ranks of a node in turn.
@@ -110,15 +103,10 @@ contains
     character(*), intent(in), optional :: name
     integer(c_int), intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
-    type(mfy_device) :: made
-    if (present(name)) then
-      call report(c_device_open_for_rank(c_string(name), node_rank, made%c_handle), stat, errmsg)
-    else
-      call report(c_device_open_for_rank(c_string(""), node_rank, made%c_handle), stat, errmsg)
-    end if
-    if (.not. c_associated(made%c_handle)) return
-    call mfy_release(device)
-    device = made
+    type(c_ptr) :: made
+    integer(c_int) :: status
+    status = c_device_open_for_rank(c_string(name), node_rank, made)
+    call hand_over(status, made, device, stat, errmsg)
   end subroutine
 
   !> Fills in those results that are present.
@@ -135,7 +123,7 @@ contains
     type(c_ptr) :: texts(3)
     integer(c_int) :: status
     info%struct_size = c_sizeof(info)
-    status = c_device_get_info(device%c_handle, info)
+    status = c_device_get_info(c_of(device), info)
     call report(status, stat, errmsg)
     if (status /= mfy_ok) return
     ! With c_loc of characters as an argument, gfortran 12 passes their length as that of the next string.
@@ -165,7 +153,7 @@ contains
     type(stats) :: now
     integer :: last
     now%struct_size = c_sizeof(now)
-    call report(c_device_get_stats(device%c_handle, now), stat, errmsg)
+    call report(c_device_get_stats(c_of(device), now), stat, errmsg)
     if (present(device_memory)) device_memory = now%device
     if (present(pinned_memory)) pinned_memory = now%pinned
     if (present(staging_bytes)) staging_bytes = now%staging_bytes
@@ -177,7 +165,7 @@ contains
   !> A limit that is absent stays as it is, and mfy_unlimited lifts one.
   subroutine mfy_device_set_limits(device, device_bytes, pinned_bytes, staging_bytes, cached_bytes, stat, errmsg)
     type(mfy_device), intent(in) :: device
-    integer(c_int64_t), intent(in), optional :: device_bytes, pinned_bytes, staging_bytes, cached_bytes
+    class(*), intent(in), optional :: device_bytes, pinned_bytes, staging_bytes, cached_bytes
     integer(c_int), intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
     type(limits) :: caps
@@ -188,16 +176,17 @@ contains
     call translate(pinned_bytes, caps%pinned_bytes)
     call translate(staging_bytes, caps%staging_bytes)
     call translate(cached_bytes, caps%cached_bytes)
-    if (status == mfy_ok) status = c_device_set_limits(device%c_handle, caps)
+    if (status == mfy_ok) status = c_device_set_limits(c_of(device), caps)
     call report(status, stat, errmsg)
   contains
-    subroutine translate(bytes, limit)
-      integer(c_int64_t), intent(in), optional :: bytes
+    subroutine translate(given, limit)
+      class(*), intent(in), optional :: given
       integer(c_int64_t), intent(out) :: limit
       limit = c_unchanged
-      if (.not. present(bytes)) return
-      limit = merge(c_zero, merge(c_unlimited, bytes, bytes == mfy_unlimited), bytes == 0)
-      if (bytes < 0) status = fail(mfy_error_invalid_argument, "a limit is negative; mfy_unlimited lifts one")
+      if (.not. present(given)) return
+      limit = count_of(given)
+      if (limit < 0) status = object(mfy_error_invalid_argument, "a limit is negative; mfy_unlimited lifts one")
+      limit = merge(c_zero, merge(c_unlimited, limit, limit == mfy_unlimited), limit == 0)
     end subroutine
   end subroutine
 
@@ -210,7 +199,7 @@ contains
     type(limits) :: caps
     integer(c_int) :: status
     caps%struct_size = c_sizeof(caps)
-    status = c_device_get_limits(device%c_handle, caps)
+    status = c_device_get_limits(c_of(device), caps)
     call report(status, stat, errmsg)
     if (status /= mfy_ok) return
     if (present(device_bytes)) device_bytes = bytes_in(caps%device_bytes)
@@ -229,6 +218,6 @@ contains
     type(mfy_device), intent(in) :: device
     integer(c_int), intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
-    call report(c_device_trim(device%c_handle), stat, errmsg)
+    call report(c_device_trim(c_of(device)), stat, errmsg)
   end subroutine
 end module memferry_device

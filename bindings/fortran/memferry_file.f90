@@ -2,17 +2,19 @@
 module memferry_file
   use, intrinsic :: iso_c_binding
   use memferry_handle
-  use memferry_request
   use memferry_status
   use memferry_transfer
   implicit none
   private
   public :: mfy_read_file, mfy_write_file, mfy_start_read_file, mfy_start_write_file
 
-  type, bind(c) :: file_options
-    integer(c_int64_t) :: struct_size = 0
+  type, bind(c) :: c_progress
     type(c_funptr) :: report = c_null_funptr
     type(c_ptr) :: data = c_null_ptr
+  end type
+  type, bind(c) :: file_options
+    integer(c_int64_t) :: struct_size = 0
+    type(c_progress) :: progress
     integer(c_int) :: route = mfy_route_none, memory = 0
     logical(c_bool) :: direct_io = .false., reserved(7) = .false.
   end type
@@ -70,7 +72,7 @@ contains
     type(mfy_stream), intent(in) :: stream
     character(*), intent(in) :: path
     type(mfy_buffer), intent(in) :: buffers(:)
-    integer(c_int64_t), intent(in), optional :: offsets(:)
+    class(*), intent(in), optional :: offsets(:)
     logical, intent(in), optional :: direct_io
     type(mfy_transfer), intent(inout), optional :: transfer
     integer(c_int), intent(out), optional :: stat
@@ -79,7 +81,7 @@ contains
     integer(c_int) :: status
     status = ranges_of(buffers, offsets, ranges)
     if (status == mfy_ok) then
-      status = c_read_file(stream%c_handle, c_string(path), ranges, size(ranges, kind=c_int64_t), &
+      status = c_read_file(c_of(stream), c_string(path), ranges, size(ranges, kind=c_int64_t), &
                            options_of(direct_io), transfer)
     end if
     call report(status, stat, errmsg)
@@ -95,16 +97,8 @@ contains
     type(mfy_transfer), intent(inout), optional :: transfer
     integer(c_int), intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
-    type(c_buffer), allocatable :: handles(:)
-    integer(c_int) :: status
-    allocate (handles(size(buffers)))
-    handles(:) = buffers%c_handle
-    status = check_all_lent(buffers)
-    if (status == mfy_ok) then
-      status = c_write_file(stream%c_handle, c_string(path), handles, size(handles, kind=c_int64_t), &
-                            options_of(direct_io), transfer)
-    end if
-    call report(status, stat, errmsg)
+    call report(c_write_file(c_of(stream), c_string(path), c_of(buffers), size(buffers, kind=c_int64_t), &
+                             options_of(direct_io), transfer), stat, errmsg)
   end subroutine
 
   !> mfy_read_file in the background. The file is opened in the call.
@@ -113,7 +107,7 @@ contains
     character(*), intent(in) :: path
     type(mfy_buffer), intent(in) :: buffers(:)
     type(mfy_request), intent(inout) :: request
-    integer(c_int64_t), intent(in), optional :: offsets(:)
+    class(*), intent(in), optional :: offsets(:)
     logical, intent(in), optional :: direct_io
     integer(c_int), intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
@@ -122,10 +116,10 @@ contains
     integer(c_int) :: status
     status = ranges_of(buffers, offsets, ranges)
     if (status == mfy_ok) then
-      status = c_start_read_file(stream%c_handle, c_string(path), ranges, size(ranges, kind=c_int64_t), &
+      status = c_start_read_file(c_of(stream), c_string(path), ranges, size(ranges, kind=c_int64_t), &
                                  options_of(direct_io), made)
     end if
-    call started(status, made, request, stat, errmsg)
+    call hand_over(status, made, request, stat, errmsg)
   end subroutine
 
   !> mfy_write_file in the background. If it is cancelled, the old file stays.
@@ -137,46 +131,31 @@ contains
     logical, intent(in), optional :: direct_io
     integer(c_int), intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
-    type(c_buffer), allocatable :: handles(:)
     type(c_ptr) :: made
     integer(c_int) :: status
-    allocate (handles(size(buffers)))
-    handles(:) = buffers%c_handle
-    status = check_all_lent(buffers)
-    if (status == mfy_ok) then
-      status = c_start_write_file(stream%c_handle, c_string(path), handles, size(handles, kind=c_int64_t), &
-                                  options_of(direct_io), made)
-    end if
-    call started(status, made, request, stat, errmsg)
+    status = c_start_write_file(c_of(stream), c_string(path), c_of(buffers), size(buffers, kind=c_int64_t), &
+                                options_of(direct_io), made)
+    call hand_over(status, made, request, stat, errmsg)
   end subroutine
 
   integer(c_int) function ranges_of(buffers, offsets, ranges) result(status)
     type(mfy_buffer), intent(in) :: buffers(:)
-    integer(c_int64_t), intent(in), optional :: offsets(:)
+    class(*), intent(in), optional :: offsets(:)
     type(file_range), allocatable, intent(out) :: ranges(:)
     integer(c_int64_t) :: next
     integer :: i
     allocate (ranges(size(buffers)))
     next = 0
     do i = 1, size(buffers)
-      ranges(i) = file_range(next, buffers(i)%c_handle)
+      ranges(i) = file_range(next, c_of(buffers(i)))
       next = next + buffers(i)%c_handle%size
     end do
-    status = check_all_lent(buffers)
-    if (present(offsets)) then
-      if (any(offsets < 0)) status = fail(mfy_error_out_of_range, "an offset in the file is negative")
-      if (size(offsets) /= size(buffers)) status = fail(mfy_error_size_mismatch, "each buffer needs one offset")
-      if (status == mfy_ok) ranges%offset = offsets
-    end if
-  end function
-
-  integer(c_int) function check_all_lent(buffers) result(status)
-    type(mfy_buffer), intent(in) :: buffers(:)
-    integer :: i
     status = mfy_ok
-    do i = 1, size(buffers)
-      if (status == mfy_ok) status = check_lent(buffers(i))
-    end do
+    if (present(offsets)) then
+      if (any(counts_of(offsets) < 0)) status = object(mfy_error_out_of_range, "an offset in the file is negative")
+      if (size(offsets) /= size(buffers)) status = object(mfy_error_size_mismatch, "each buffer needs one offset")
+      if (status == mfy_ok) ranges%offset = counts_of(offsets)
+    end if
   end function
 
   type(file_options) function options_of(direct_io) result(options)

@@ -66,11 +66,6 @@ module memferry_kernel
   end interface
 
   interface
-    integer(c_int) function c_argument_type(value) bind(c, name="mfy_fortran_argument_type")
-      import
-      type(*), intent(in) :: value(..)
-    end function
-
     integer(c_int) function c_kernel_create(source, kernel) bind(c, name="mfy_kernel_create")
       import
       type(kernel_source), intent(in) :: source
@@ -109,7 +104,8 @@ contains
     character(:, kind=c_char), allocatable, target :: c_name, c_opencl, c_options, c_cuda
     type(mfy_parameter), allocatable, target :: parameters(:)
     type(kernel_source) :: source
-    type(mfy_kernel) :: made
+    type(c_ptr) :: made
+    integer(c_int) :: status
     source%struct_size = c_sizeof(source)
     call keep(trim(name), c_name, source%name)
     call keep(opencl, c_opencl, source%opencl)
@@ -122,10 +118,8 @@ contains
       source%host_parameter_count = size(parameters)
       if (size(parameters) > 0) source%host_parameters = c_loc(parameters)
     end if
-    call report(c_kernel_create(source, made%c_handle), stat, errmsg)
-    if (.not. c_associated(made%c_handle)) return
-    call mfy_release(kernel)
-    kernel = made
+    status = c_kernel_create(source, made)
+    call hand_over(status, made, kernel, stat, errmsg)
   end subroutine
 
   subroutine keep(text, copy, address)
@@ -143,20 +137,31 @@ contains
     type(mfy_device), intent(in) :: device
     integer(c_int), intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
-    call report(c_kernel_build(kernel%c_handle, device%c_handle), stat, errmsg)
+    call report(c_kernel_build(c_of(kernel), c_of(device)), stat, errmsg)
   end subroutine
+
+  !> What MFY_ARGUMENT_OF gives, or 0. An array of integers may stand for unsigned ones, which Fortran lacks.
+  pure integer(c_int) function type_bits(element, is_scalar)
+    type(fortran_element), intent(in) :: element
+    logical, intent(in) :: is_scalar
+    integer(c_int), parameter :: whole_number = 0, real_number = 2
+    type_bits = 0
+    if (element%code == real_number .or. (element%code == whole_number .and. is_scalar .and. element%size >= 4)) then
+      type_bits = ior(shiftl(element%code, 8), shiftl(8*int(element%size, c_int), 16))
+    end if
+  end function
 
   !> The kernel may write it.
   pure type(mfy_argument) function mfy_buffer_argument(buffer) result(argument)
     type(mfy_buffer), intent(in) :: buffer
-    argument%kind = mfy_argument_buffer
+    argument%kind = ior(mfy_argument_buffer, type_bits(buffer%element, is_scalar=.false.))
     argument%buffer = buffer
   end function
 
   !> The kernel only reads it.
   pure type(mfy_argument) function mfy_const_buffer_argument(buffer) result(argument)
     type(mfy_buffer), intent(in) :: buffer
-    argument%kind = mfy_argument_const_buffer
+    argument%kind = ior(mfy_argument_const_buffer, type_bits(buffer%element, is_scalar=.false.))
     argument%buffer = buffer
   end function
 
@@ -164,28 +169,31 @@ contains
   type(mfy_argument) function mfy_value_argument(value) result(argument) bind(c, name="")
     type(*), intent(in), target :: value(..)
     integer(c_int64_t), target :: words(words_in_value)
-    type(c_ptr) :: data
-    argument%kind = ior(mfy_argument_value, c_argument_type(value))
+    type(fortran_bytes) :: given
+    type(c_ptr) :: copied
+    given = bytes_of(value)
+    argument%kind = ior(mfy_argument_value, type_bits(given%element, is_scalar=rank(value) == 0))
     words = 0
-    if (c_bytes_of(value, data, argument%size) /= mfy_ok .or. argument%size > c_sizeof(words)) argument%size = 0
-    if (argument%size > 0) data = c_copy_bytes(c_loc(words), data, argument%size)
+    if (outcome(mfy_ok) == mfy_ok .and. given%size <= c_sizeof(words)) argument%size = given%size
+    if (argument%size > 0) copied = c_copy_bytes(c_loc(words), given%data, argument%size)
     argument%words = words
   end function
 
   !> A __local pointer; on CUDA no parameter, but dynamic shared memory.
-  pure type(mfy_argument) function mfy_local_argument(bytes) result(argument)
-    integer(c_int64_t), intent(in) :: bytes
+  type(mfy_argument) function mfy_local_argument(bytes) result(argument)
+    class(*), intent(in) :: bytes
     argument%kind = mfy_argument_local
-    argument%size = bytes
+    argument%size = count_of(bytes)
+    if (outcome(mfy_ok) /= mfy_ok) argument%kind = 0  ! which the launch refuses
   end function
 
   !> Is queued. `grid` counts the work items on each of 1 to 3 axes, and `group` those of one group.
   subroutine mfy_launch(stream, kernel, grid, arguments, group, stat, errmsg)
     type(mfy_stream), intent(in) :: stream
     type(mfy_kernel), intent(in) :: kernel
-    integer(c_int64_t), intent(in) :: grid(:)
+    class(*), intent(in) :: grid(:)
     type(mfy_argument), intent(in), target :: arguments(:)
-    integer(c_int64_t), intent(in), optional :: group(:)
+    class(*), intent(in), optional :: group(:)
     integer(c_int), intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
     type(c_argument) :: given(size(arguments))
@@ -194,30 +202,32 @@ contains
     integer :: i
     status = read_grid(grid, group, shape)
     do i = 1, size(arguments)
-      if (status == mfy_ok) status = check_lent(arguments(i)%buffer)
       if (status == mfy_ok .and. iand(arguments(i)%kind, 255) == mfy_argument_value .and. &
           arguments(i)%size == 0) then
-        status = fail(mfy_error_invalid_argument, "a value argument is empty, not contiguous or larger than 128 bytes")
+        status = object(mfy_error_invalid_argument, &
+                        "a value argument is empty, not contiguous or larger than 128 bytes")
       end if
-      given(i) = c_argument(arguments(i)%kind, arguments(i)%buffer%c_handle, c_loc(arguments(i)%words), &
+      given(i) = c_argument(arguments(i)%kind, c_of(arguments(i)%buffer), c_loc(arguments(i)%words), &
                             arguments(i)%size)
     end do
-    if (status == mfy_ok) status = c_launch(stream%c_handle, kernel%c_handle, shape, given, size(given, kind=c_int64_t))
+    if (status == mfy_ok) status = c_launch(c_of(stream), c_of(kernel), shape, given, size(given, kind=c_int64_t))
     call report(status, stat, errmsg)
   end subroutine
 
   integer(c_int) function read_grid(grid, group, shape) result(status)
-    integer(c_int64_t), intent(in) :: grid(:)
-    integer(c_int64_t), intent(in), optional :: group(:)
+    class(*), intent(in) :: grid(:)
+    class(*), intent(in), optional :: group(:)
     type(mfy_grid), intent(out) :: shape
     status = mfy_ok
     shape%rank = size(grid)
     if (size(grid) > size(shape%size)) return  ! the launch refuses that rank
-    shape%size(:size(grid)) = grid
+    shape%size(:size(grid)) = counts_of(grid)
     if (present(group)) then
-      if (size(group) == size(grid)) shape%group(:size(grid)) = group
-      if (size(group) /= size(grid)) status = fail(mfy_error_invalid_argument, "the grid and its group differ in rank")
+      if (size(group) == size(grid)) shape%group(:size(grid)) = counts_of(group)
+      if (size(group) /= size(grid)) status = object(mfy_error_invalid_argument, &
+          "the grid and its group differ in rank")
     end if
-    if (any([shape%size, shape%group] < 0)) status = fail(mfy_error_invalid_argument, "a size of the grid is negative")
+    if (any([shape%size, shape%group] < 0)) status = object(mfy_error_invalid_argument, &
+        "a size of the grid is negative")
   end function
 end module memferry_kernel

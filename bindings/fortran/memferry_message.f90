@@ -1,15 +1,15 @@
-!> Buffers between the ranks of a team. An operation begins after the work queued so far on its stream, and a send
-!> finishes only once its receive has been started.
+!> Messages between the ranks of a team. What is sent, received or reduced is an mfy_buffer, or the device's side of any
+!> section of a mapped array. An operation begins after the work queued so far on its stream, and a send finishes only
+!> once its receive has been started. The procedures are bind(c), for the reason that memferry_array gives.
 module memferry_message
   use, intrinsic :: iso_c_binding
   use memferry_handle
-  use memferry_request
   use memferry_status
   use memferry_transfer
   implicit none
   private
   public :: mfy_send, mfy_receive, mfy_exchange, mfy_all_reduce
-  public :: mfy_start_send, mfy_start_receive, mfy_start_all_reduce
+  public :: mfy_start_send, mfy_start_receive, mfy_start_all_reduce, mfy_team_progress
 
   !> In place of a rank, as at the edge of a domain: nothing is sent or received. On MPI, so is MPI_PROC_NULL.
   integer(c_int), parameter, public :: mfy_no_rank = ibset(0_c_int, 31)
@@ -26,206 +26,153 @@ module memferry_message
     mfy_int64 = mfy_dtype(0, 64), mfy_float32 = mfy_dtype(2, 32), mfy_float64 = mfy_dtype(2, 64), &
     mfy_complex64 = mfy_dtype(5, 64), mfy_complex128 = mfy_dtype(5, ibset(0_c_int8_t, 7))
 
-  type, bind(c) :: message_options
-    integer(c_int64_t) :: struct_size = 0
-    integer(c_int) :: tag = 0, route = 0
-  end type
+  logical(c_bool), parameter :: sending = .true., receiving = .false.
 
   interface
-    integer(c_int) function c_send(team, stream, source, to, options, transfer) bind(c, name="mfy_send")
+    integer(c_int) function c_message(team, stream, sends, given, peer, tag, transfer, request) &
+      bind(c, name="mfy_fortran_message")
       import
       type(c_ptr), value :: team, stream
-      type(c_buffer), value :: source
-      integer(c_int), value :: to
-      type(message_options), intent(in) :: options
+      logical(c_bool), value :: sends
+      type(*), target :: given(..)
+      integer(c_int), value :: peer
+      integer(c_int), intent(in), optional :: tag
       type(mfy_transfer), intent(inout), optional :: transfer
+      type(c_ptr), intent(inout), optional :: request
     end function
-    integer(c_int) function c_receive(team, stream, destination, from, options, transfer) bind(c, name="mfy_receive")
+    integer(c_int) function c_exchange(team, stream, source, to, destination, from, tag, transfer) &
+      bind(c, name="mfy_fortran_exchange")
       import
       type(c_ptr), value :: team, stream
-      type(c_buffer), value :: destination
-      integer(c_int), value :: from
-      type(message_options), intent(in) :: options
-      type(mfy_transfer), intent(inout), optional :: transfer
-    end function
-    integer(c_int) function c_exchange(team, stream, source, to, destination, from, options, transfer) &
-      bind(c, name="mfy_exchange")
-      import
-      type(c_ptr), value :: team, stream
-      type(c_buffer), value :: source, destination
+      type(*), target :: source(..), destination(..)
       integer(c_int), value :: to, from
-      type(message_options), intent(in) :: options
+      integer(c_int), intent(in), optional :: tag
       type(mfy_transfer), intent(inout), optional :: transfer
     end function
-    integer(c_int) function c_all_reduce(team, stream, values, dtype, reduction, options, transfer) &
-      bind(c, name="mfy_all_reduce")
+    integer(c_int) function c_all_reduce(team, stream, values, dtype, reduction, transfer, request) &
+      bind(c, name="mfy_fortran_all_reduce")
       import
-      type(c_ptr), value :: team, stream, options
-      type(c_buffer), value :: values
+      type(c_ptr), value :: team, stream
+      type(*), target :: values(..)
       type(mfy_dtype), value :: dtype
       integer(c_int), value :: reduction
       type(mfy_transfer), intent(inout), optional :: transfer
+      type(c_ptr), intent(inout), optional :: request
     end function
-    integer(c_int) function c_start_send(team, stream, source, to, options, request) bind(c, name="mfy_start_send")
+    integer(c_int) function c_progress(team) bind(c, name="mfy_team_progress")
       import
-      type(c_ptr), value :: team, stream
-      type(c_buffer), value :: source
-      integer(c_int), value :: to
-      type(message_options), intent(in) :: options
-      type(c_ptr), intent(inout) :: request
-    end function
-    integer(c_int) function c_start_receive(team, stream, destination, from, options, request) &
-      bind(c, name="mfy_start_receive")
-      import
-      type(c_ptr), value :: team, stream
-      type(c_buffer), value :: destination
-      integer(c_int), value :: from
-      type(message_options), intent(in) :: options
-      type(c_ptr), intent(inout) :: request
-    end function
-    integer(c_int) function c_start_all_reduce(team, stream, values, dtype, reduction, options, request) &
-      bind(c, name="mfy_start_all_reduce")
-      import
-      type(c_ptr), value :: team, stream, options
-      type(c_buffer), value :: values
-      type(mfy_dtype), value :: dtype
-      integer(c_int), value :: reduction
-      type(c_ptr), intent(inout) :: request
+      type(c_ptr), value :: team
     end function
   end interface
 
 contains
 
   !> Returns when the source may be changed.
-  subroutine mfy_send(team, stream, source, to, tag, transfer, stat, errmsg)
+  subroutine mfy_send(team, stream, source, to, tag, transfer, stat, errmsg) bind(c, name="")
     type(mfy_team), intent(in) :: team
     type(mfy_stream), intent(in) :: stream
-    type(mfy_buffer), intent(in) :: source
+    type(*), target :: source(..)
     integer(c_int), intent(in) :: to
     integer(c_int), intent(in), optional :: tag
     type(mfy_transfer), intent(inout), optional :: transfer
     integer(c_int), intent(out), optional :: stat
-    character(*), intent(inout), optional :: errmsg
-    integer(c_int) :: status
-    status = check_lent(source)
-    if (status == mfy_ok) then
-      status = c_send(team%c_handle, stream%c_handle, source%c_handle, to, tagged(tag), transfer)
-    end if
-    call report(status, stat, errmsg)
+    character(*, kind=c_char), intent(inout), optional :: errmsg
+    call report(c_message(c_of(team), c_of(stream), sending, source, to, tag, transfer), stat, errmsg)
   end subroutine
 
   !> Returns when the data is there.
-  subroutine mfy_receive(team, stream, destination, from, tag, transfer, stat, errmsg)
+  subroutine mfy_receive(team, stream, destination, from, tag, transfer, stat, errmsg) bind(c, name="")
     type(mfy_team), intent(in) :: team
     type(mfy_stream), intent(in) :: stream
-    type(mfy_buffer), intent(in) :: destination
+    type(*), target :: destination(..)
     integer(c_int), intent(in) :: from
     integer(c_int), intent(in), optional :: tag
     type(mfy_transfer), intent(inout), optional :: transfer
     integer(c_int), intent(out), optional :: stat
-    character(*), intent(inout), optional :: errmsg
-    integer(c_int) :: status
-    status = check_lent(destination)
-    if (status == mfy_ok) then
-      status = c_receive(team%c_handle, stream%c_handle, destination%c_handle, from, tagged(tag), transfer)
-    end if
-    call report(status, stat, errmsg)
+    character(*, kind=c_char), intent(inout), optional :: errmsg
+    call report(c_message(c_of(team), c_of(stream), receiving, destination, from, tag, transfer), stat, errmsg)
   end subroutine
 
   !> Both at once, so that neighbours cannot deadlock. `transfer` is that of the receive.
-  subroutine mfy_exchange(team, stream, source, to, destination, from, tag, transfer, stat, errmsg)
+  subroutine mfy_exchange(team, stream, source, to, destination, from, tag, transfer, stat, errmsg) bind(c, name="")
     type(mfy_team), intent(in) :: team
     type(mfy_stream), intent(in) :: stream
-    type(mfy_buffer), intent(in) :: source, destination
+    type(*), target :: source(..), destination(..)
     integer(c_int), intent(in) :: to, from
     integer(c_int), intent(in), optional :: tag
     type(mfy_transfer), intent(inout), optional :: transfer
     integer(c_int), intent(out), optional :: stat
-    character(*), intent(inout), optional :: errmsg
-    integer(c_int) :: status
-    status = check_lent(source, destination)
-    if (status == mfy_ok) then
-      status = c_exchange(team%c_handle, stream%c_handle, source%c_handle, to, destination%c_handle, from, &
-                          tagged(tag), transfer)
-    end if
-    call report(status, stat, errmsg)
+    character(*, kind=c_char), intent(inout), optional :: errmsg
+    call report(c_exchange(c_of(team), c_of(stream), source, to, destination, from, tag, transfer), stat, errmsg)
   end subroutine
 
   !> Collective, in place. Returns when the result is there.
-  subroutine mfy_all_reduce(team, stream, values, dtype, reduction, transfer, stat, errmsg)
+  subroutine mfy_all_reduce(team, stream, values, dtype, reduction, transfer, stat, errmsg) bind(c, name="")
     type(mfy_team), intent(in) :: team
     type(mfy_stream), intent(in) :: stream
-    type(mfy_buffer), intent(in) :: values
+    type(*), target :: values(..)
     type(mfy_dtype), intent(in) :: dtype
     integer(c_int), intent(in) :: reduction
     type(mfy_transfer), intent(inout), optional :: transfer
     integer(c_int), intent(out), optional :: stat
-    character(*), intent(inout), optional :: errmsg
-    integer(c_int) :: status
-    status = c_all_reduce(team%c_handle, stream%c_handle, for_all_ranks(values), dtype, reduction, c_null_ptr, &
-                          transfer)
-    if (check_lent(values) /= mfy_ok) status = mfy_error_not_found
-    call report(status, stat, errmsg)
+    character(*, kind=c_char), intent(inout), optional :: errmsg
+    call report(c_all_reduce(c_of(team), c_of(stream), values, dtype, reduction, transfer), stat, errmsg)
   end subroutine
 
   !> mfy_send without waiting, not even for the stream.
-  subroutine mfy_start_send(team, stream, source, to, request, tag, stat, errmsg)
+  subroutine mfy_start_send(team, stream, source, to, request, tag, stat, errmsg) bind(c, name="")
     type(mfy_team), intent(in) :: team
     type(mfy_stream), intent(in) :: stream
-    type(mfy_buffer), intent(in) :: source
+    type(*), target :: source(..)
     integer(c_int), intent(in) :: to
     type(mfy_request), intent(inout) :: request
     integer(c_int), intent(in), optional :: tag
     integer(c_int), intent(out), optional :: stat
-    character(*), intent(inout), optional :: errmsg
+    character(*, kind=c_char), intent(inout), optional :: errmsg
     type(c_ptr) :: made
     integer(c_int) :: status
-    status = check_lent(source)
-    if (status == mfy_ok) then
-      status = c_start_send(team%c_handle, stream%c_handle, source%c_handle, to, tagged(tag), made)
-    end if
-    call started(status, made, request, stat, errmsg)
+    status = c_message(c_of(team), c_of(stream), sending, source, to, tag, request=made)
+    call hand_over(status, made, request, stat, errmsg)
   end subroutine
 
   !> mfy_receive without waiting.
-  subroutine mfy_start_receive(team, stream, destination, from, request, tag, stat, errmsg)
+  subroutine mfy_start_receive(team, stream, destination, from, request, tag, stat, errmsg) bind(c, name="")
     type(mfy_team), intent(in) :: team
     type(mfy_stream), intent(in) :: stream
-    type(mfy_buffer), intent(in) :: destination
+    type(*), target :: destination(..)
     integer(c_int), intent(in) :: from
     type(mfy_request), intent(inout) :: request
     integer(c_int), intent(in), optional :: tag
     integer(c_int), intent(out), optional :: stat
-    character(*), intent(inout), optional :: errmsg
+    character(*, kind=c_char), intent(inout), optional :: errmsg
     type(c_ptr) :: made
     integer(c_int) :: status
-    status = check_lent(destination)
-    if (status == mfy_ok) then
-      status = c_start_receive(team%c_handle, stream%c_handle, destination%c_handle, from, tagged(tag), made)
-    end if
-    call started(status, made, request, stat, errmsg)
+    status = c_message(c_of(team), c_of(stream), receiving, destination, from, tag, request=made)
+    call hand_over(status, made, request, stat, errmsg)
   end subroutine
 
-  !> mfy_all_reduce without waiting. A bad argument is reported by the request, on every rank.
-  subroutine mfy_start_all_reduce(team, stream, values, dtype, reduction, request, stat, errmsg)
+  !> mfy_all_reduce without waiting. A bad argument fails every rank's request. One that is stale, not mapped or of
+  !> another type is also reported at once.
+  subroutine mfy_start_all_reduce(team, stream, values, dtype, reduction, request, stat, errmsg) bind(c, name="")
     type(mfy_team), intent(in) :: team
     type(mfy_stream), intent(in) :: stream
-    type(mfy_buffer), intent(in) :: values
+    type(*), target :: values(..)
     type(mfy_dtype), intent(in) :: dtype
     integer(c_int), intent(in) :: reduction
     type(mfy_request), intent(inout) :: request
     integer(c_int), intent(out), optional :: stat
-    character(*), intent(inout), optional :: errmsg
+    character(*, kind=c_char), intent(inout), optional :: errmsg
     type(c_ptr) :: made
     integer(c_int) :: status
-    status = c_start_all_reduce(team%c_handle, stream%c_handle, for_all_ranks(values), dtype, reduction, c_null_ptr, &
-                                made)
-    call started(status, made, request, stat, errmsg)
+    status = c_all_reduce(c_of(team), c_of(stream), values, dtype, reduction, request=made)
+    call hand_over(status, made, request, stat, errmsg)
   end subroutine
 
-  type(message_options) function tagged(tag) result(options)
-    integer(c_int), intent(in), optional :: tag
-    options%struct_size = c_sizeof(options)
-    if (present(tag)) options%tag = tag
-  end function
+  !> Advances the team's operations, and does not wait. For long stretches with no other call of memferry's.
+  subroutine mfy_team_progress(team, stat, errmsg)
+    type(mfy_team), intent(in) :: team
+    integer(c_int), intent(out), optional :: stat
+    character(*), intent(inout), optional :: errmsg
+    call report(c_progress(c_of(team)), stat, errmsg)
+  end subroutine
 end module memferry_message

@@ -14,10 +14,10 @@ module memferry_mpi
       character(kind=c_char), intent(in) :: name(*)
       type(c_ptr), intent(inout) :: device
     end function
-    integer(c_int) function c_mpi_team_create(comm, so_far, device, cuda_aware, team) &
+    integer(c_int) function c_mpi_team_create(comm, device, cuda_aware, team) &
       bind(c, name="mfy_fortran_mpi_team_create")
       import
-      integer(c_int), value :: comm, so_far
+      integer(c_int), value :: comm
       type(c_ptr), value :: device
       logical(c_bool), value :: cuda_aware
       type(c_ptr), intent(inout) :: team
@@ -42,15 +42,10 @@ contains
     character(*), intent(in), optional :: name
     integer(c_int), intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
-    type(mfy_device) :: made
-    if (present(name)) then
-      call report(c_mpi_open_device(comm, c_string(name), made%c_handle), stat, errmsg)
-    else
-      call report(c_mpi_open_device(comm, c_string(""), made%c_handle), stat, errmsg)
-    end if
-    if (.not. c_associated(made%c_handle)) return
-    call mfy_release(device)
-    device = made
+    type(c_ptr) :: made
+    integer(c_int) :: status
+    status = c_mpi_open_device(comm, c_string(name), made)
+    call hand_over(status, made, device, stat, errmsg)
   end subroutine
 
   !> Collective: the ranks of `comm`. With no device, the default one for this rank's place on its node. `cuda_aware`
@@ -62,14 +57,11 @@ contains
     logical, intent(in), optional :: cuda_aware
     integer(c_int), intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
-    type(mfy_device) :: chosen
-    type(mfy_team) :: made
+    type(c_ptr) :: chosen, made
     integer(c_int) :: status
     status = choose_device(device, chosen)
-    call report(c_mpi_team_create(comm, status, chosen%c_handle, c_flag(cuda_aware), made%c_handle), stat, errmsg)
-    if (.not. c_associated(made%c_handle)) return
-    call mfy_release(team)
-    team = made
+    status = c_mpi_team_create(comm, chosen, c_flag(cuda_aware), made)
+    call hand_over(status, made, team, stat, errmsg)
   end subroutine
 
   !> What MPI_Put, MPI_Get and MPI_Accumulate take to reach a symmetric buffer, or a slice of one, on `rank`.
@@ -81,9 +73,6 @@ contains
     integer(c_int64_t), intent(inout) :: displacement
     integer(c_int), intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
-    integer(c_int) :: status
-    status = check_lent(buffer)
-    if (status == mfy_ok) status = c_mpi_window(team%c_handle, buffer%c_handle, rank, window, displacement)
-    call report(status, stat, errmsg)
+    call report(c_mpi_window(c_of(team), c_of(buffer), rank, window, displacement), stat, errmsg)
   end subroutine
 end module memferry_mpi

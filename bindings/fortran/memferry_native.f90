@@ -80,7 +80,7 @@ contains
     type(c_ptr), intent(inout) :: context, native_device
     integer(c_int), intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
-    call report(c_device_native(device%c_handle, backend, context, native_device), stat, errmsg)
+    call report(c_device_native(c_of(device), backend, context, native_device), stat, errmsg)
   end subroutine
 
   !> The cl_command_queue or CUstream.
@@ -90,7 +90,7 @@ contains
     type(c_ptr), intent(inout) :: queue
     integer(c_int), intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
-    call report(c_stream_native(stream%c_handle, backend, queue), stat, errmsg)
+    call report(c_stream_native(c_of(stream), backend, queue), stat, errmsg)
   end subroutine
 
   !> The cl_event or CUevent.
@@ -100,7 +100,7 @@ contains
     type(c_ptr), intent(inout) :: native_event
     integer(c_int), intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
-    call report(c_event_native(event%c_handle, backend, native_event), stat, errmsg)
+    call report(c_event_native(c_of(event), backend, native_event), stat, errmsg)
   end subroutine
 
   !> Lends a buffer to work that you queue on this stream yourself. On OpenCL `handle` is the cl_mem, and the buffer
@@ -115,8 +115,7 @@ contains
     character(*), intent(inout), optional :: errmsg
     type(native_buffer) :: native
     integer(c_int) :: status
-    status = check_lent(buffer)
-    if (status == mfy_ok) status = c_stream_native_buffer(stream%c_handle, buffer%c_handle, c_flag(read_only), native)
+    status = c_stream_native_buffer(c_of(stream), c_of(buffer), c_flag(read_only), native)
     call report(status, stat, errmsg)
     if (status /= mfy_ok) return
     handle = native%handle
@@ -130,7 +129,7 @@ contains
     type(c_ptr), intent(in) :: native_event
     integer(c_int), intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
-    call report(c_stream_wait_native(stream%c_handle, backend, native_event), stat, errmsg)
+    call report(c_stream_wait_native(c_of(stream), backend, native_event), stat, errmsg)
   end subroutine
 
   !> A device in your cl_context. `native_device` may be null if the context has only one. CUDA needs no such call.
@@ -140,11 +139,10 @@ contains
     type(mfy_device), intent(inout) :: device
     integer(c_int), intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
-    type(mfy_device) :: made
-    call report(c_device_adopt(backend, context, native_device, made%c_handle), stat, errmsg)
-    if (.not. c_associated(made%c_handle)) return
-    call mfy_release(device)
-    device = made
+    type(c_ptr) :: made
+    integer(c_int) :: status
+    status = c_device_adopt(backend, context, native_device, made)
+    call hand_over(status, made, device, stat, errmsg)
   end subroutine
 
   !> A stream on your in-order cl_command_queue or CUstream, which is never destroyed.
@@ -155,11 +153,10 @@ contains
     type(mfy_stream), intent(inout) :: stream
     integer(c_int), intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
-    type(mfy_stream) :: made
-    call report(c_stream_adopt(device%c_handle, backend, queue, c_null_ptr, made%c_handle), stat, errmsg)
-    if (.not. c_associated(made%c_handle)) return
-    call mfy_release(stream)
-    stream = made
+    type(c_ptr) :: made
+    integer(c_int) :: status
+    status = c_stream_adopt(c_of(device), backend, queue, c_null_ptr, made)
+    call hand_over(status, made, stream, stat, errmsg)
   end subroutine
 
   !> Waits for the stream, then never touches its queue again. The stream is still to be released.
@@ -167,7 +164,7 @@ contains
     type(mfy_stream), intent(in) :: stream
     integer(c_int), intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
-    call report(c_stream_detach(stream%c_handle), stat, errmsg)
+    call report(c_stream_detach(c_of(stream)), stat, errmsg)
   end subroutine
 
   !> A buffer over the first `size` bytes of your cl_mem, or at your device pointer. Its release waits for queued work.
@@ -175,14 +172,13 @@ contains
     type(mfy_device), intent(in) :: device
     integer(c_int), intent(in) :: backend
     type(c_ptr), intent(in) :: memory
-    integer(c_int64_t), intent(in) :: size
+    class(*), intent(in) :: size
     type(mfy_buffer), intent(inout) :: buffer
     integer(c_int), intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
     type(c_buffer) :: made
     integer(c_int) :: status
-    status = c_buffer_adopt(device%c_handle, backend, memory, size, c_null_ptr, made)
-    call hand_over(status, made, buffer)
-    call report(status, stat, errmsg)
+    status = c_buffer_adopt(c_of(device), backend, memory, count_of(size), c_null_ptr, made)
+    call hand_over(status, made, buffer, stat, errmsg)
   end subroutine
 end module memferry_native

@@ -8,7 +8,7 @@ module memferry_request
   implicit none
   private
   public :: mfy_request_ready, mfy_request_wait, mfy_request_wait_for, mfy_request_wait_all, mfy_request_cancel
-  public :: mfy_request_get_progress, mfy_stream_wait_request, started
+  public :: mfy_request_get_progress, mfy_stream_wait_request
 
   interface
     integer(c_int) function c_wait(request, transfer) bind(c, name="mfy_request_wait")
@@ -24,7 +24,7 @@ module memferry_request
     end function
     integer(c_int) function c_wait_all(requests, count, transfers) bind(c, name="mfy_request_wait_all")
       import
-      type(mfy_request), intent(in) :: requests(*)
+      type(c_ptr), intent(in) :: requests(*)
       integer(c_int64_t), value :: count
       type(c_ptr), value :: transfers
     end function
@@ -60,28 +60,28 @@ contains
     type(mfy_transfer), intent(inout), optional :: transfer
     integer(c_int), intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
-    call report(c_wait(request%c_handle, transfer), stat, errmsg)
+    call report(c_wait(c_of(request), transfer), stat, errmsg)
   end subroutine
 
   !> The same, but gives up after the timeout, with `ready` false.
   subroutine mfy_request_wait_for(request, timeout_ns, ready, stat, errmsg)
     type(mfy_request), intent(in) :: request
-    integer(c_int64_t), intent(in) :: timeout_ns
+    class(*), intent(in) :: timeout_ns
     logical, intent(out) :: ready
     integer(c_int), intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
     logical(c_bool) :: answer
     answer = .false.
-    call report(c_wait_for(request%c_handle, max(timeout_ns, 0_c_int64_t), answer), stat, errmsg)
+    call report(c_wait_for(c_of(request), max(count_of(timeout_ns), 0_c_int64_t), answer), stat, errmsg)
     ready = answer
   end subroutine
 
   !> Waits for all of them, whatever fails, and then reports the first failure.
   subroutine mfy_request_wait_all(requests, stat, errmsg)
-    type(mfy_request), intent(in), contiguous :: requests(:)
+    type(mfy_request), intent(in) :: requests(:)
     integer(c_int), intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
-    call report(c_wait_all(requests, size(requests, kind=c_int64_t), c_null_ptr), stat, errmsg)
+    call report(c_wait_all(c_of(requests), size(requests, kind=c_int64_t), c_null_ptr), stat, errmsg)
   end subroutine
 
   !> Asks a transfer to stop, and does not wait for that. It then fails with mfy_error_cancelled, unless it was as good as
@@ -90,7 +90,7 @@ contains
     type(mfy_request), intent(in) :: request
     integer(c_int), intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
-    call report(c_cancel(request%c_handle), stat, errmsg)
+    call report(c_cancel(c_of(request)), stat, errmsg)
   end subroutine
 
   !> In bytes. Never waits.
@@ -101,7 +101,7 @@ contains
     character(*), intent(inout), optional :: errmsg
     done = 0
     total = 0
-    call report(c_get_progress(request%c_handle, done, total), stat, errmsg)
+    call report(c_get_progress(c_of(request), done, total), stat, errmsg)
   end subroutine
 
   !> Orders the stream's later work after the request. The caller waits until only a device has work left on it.
@@ -110,19 +110,6 @@ contains
     type(mfy_request), intent(in) :: request
     integer(c_int), intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
-    call report(c_stream_wait(stream%c_handle, request%c_handle), stat, errmsg)
-  end subroutine
-
-  !> Reports `status`. If it is good, `request` takes over the reference `made`.
-  subroutine started(status, made, request, stat, errmsg)
-    integer(c_int), intent(in) :: status
-    type(c_ptr), intent(in) :: made
-    type(mfy_request), intent(inout) :: request
-    integer(c_int), intent(out), optional :: stat
-    character(*), intent(inout), optional :: errmsg
-    call report(status, stat, errmsg)
-    if (status /= mfy_ok) return
-    call mfy_release(request)
-    request%c_handle = made
+    call report(c_stream_wait(c_of(stream), c_of(request)), stat, errmsg)
   end subroutine
 end module memferry_request

@@ -55,10 +55,10 @@ contains
   subroutine mfy_scratch_reserve(scratch, device, size, stat, errmsg)
     type(mfy_scratch), intent(inout) :: scratch
     type(mfy_device), intent(in) :: device
-    integer(c_int64_t), intent(in) :: size
+    class(*), intent(in) :: size
     integer(c_int), intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
-    call report(c_scratch_reserve(scratch, device%c_handle, size), stat, errmsg)
+    call report(c_scratch_reserve(scratch, c_of(device), count_of(size)), stat, errmsg)
   end subroutine
 
   subroutine mfy_scratch_capacity(scratch, capacity, stat, errmsg)
@@ -78,8 +78,7 @@ contains
     type(c_buffer) :: made
     integer(c_int) :: status
     status = c_scratch_host(scratch, made)
-    call hand_over(status, made, buffer)
-    call report(status, stat, errmsg)
+    call hand_over(status, made, buffer, stat, errmsg)
   end subroutine
 
   !> A new reference to the other side's whole capacity: release it.
@@ -91,8 +90,7 @@ contains
     type(c_buffer) :: made
     integer(c_int) :: status
     status = c_scratch_device(scratch, made)
-    call hand_over(status, made, buffer)
-    call report(status, stat, errmsg)
+    call hand_over(status, made, buffer, stat, errmsg)
   end subroutine
 
   !> Frees every scratch but the symmetric ones: of one device, or of all.
@@ -100,10 +98,10 @@ contains
     type(mfy_device), intent(in), optional :: device
     integer(c_int), intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
-    type(mfy_device) :: chosen
+    type(c_ptr) :: chosen
     integer(c_int) :: status
     status = choose_device(device, chosen)
-    if (status == mfy_ok) status = c_release_scratch(chosen%c_handle)
+    if (status == mfy_ok) status = c_release_scratch(chosen)
     call report(status, stat, errmsg)
   end subroutine
 end module memferry_scratch

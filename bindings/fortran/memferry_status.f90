@@ -1,9 +1,9 @@
-!> Status codes, and how they reach `stat` and `errmsg`.
+!> Status codes, how they reach `stat` and `errmsg`, and plain arguments as C takes them.
 module memferry_status
   use, intrinsic :: iso_c_binding
   implicit none
   private
-  public :: c_flag, c_string, fail, from_c_string, length_at, report
+  public :: c_flag, c_string, count_of, counts_of, from_c_string, length_at, object, outcome, report
 
   integer(c_int), parameter, public :: &
     mfy_ok = 0, mfy_error_invalid_argument = 1, mfy_error_out_of_range = 2, mfy_error_size_mismatch = 3, &
@@ -20,10 +20,15 @@ module memferry_status
       import
       integer(c_int), value :: status
     end function
-    integer(c_int) function c_fail(status, message) bind(c, name="mfy_fail")
+    integer(c_int) function c_object(status, message) bind(c, name="mfy_fortran_object")
       import
       integer(c_int), value :: status
       character(kind=c_char), intent(in) :: message(*)
+    end function
+    !> Ends a call: its first objection if there is one, or else `status`.
+    integer(c_int) function outcome(status) bind(c, name="mfy_fortran_outcome")
+      import
+      integer(c_int), value :: status
     end function
     pure integer(c_size_t) function c_length(text) bind(c, name="strlen")
       import
@@ -40,11 +45,12 @@ contains
     if (present(option)) c_flag = logical(option, c_bool)
   end function
 
-  !> Without its trailing blanks.
+  !> Without its trailing blanks. Empty if it is absent.
   pure function c_string(text)
-    character(*), intent(in) :: text
-    character(len_trim(text) + 1, kind=c_char) :: c_string
-    c_string = trim(text)//c_null_char
+    character(*), intent(in), optional :: text
+    character(kind=c_char), allocatable :: c_string(:)
+    c_string = [c_null_char]
+    if (present(text)) c_string = transfer(trim(text)//c_null_char, c_string)
   end function
 
   !> Of a C string, which may be null.
@@ -68,11 +74,46 @@ contains
     end do
   end subroutine
 
-  !> Makes `message` this thread's last error, and returns `status`.
-  integer(c_int) function fail(status, message)
+  !> An integer of any kind. -1, which no call takes, for anything else.
+  integer(c_int64_t) function count_of(given)
+    class(*), intent(in) :: given
+    integer(c_int) :: status
+    select type (given)
+    type is (integer(c_int32_t))
+      count_of = given
+    type is (integer(c_int64_t))
+      count_of = given
+    type is (integer(c_int16_t))
+      count_of = given
+    type is (integer(c_int8_t))
+      count_of = given
+    class default
+      count_of = -1
+      status = object(mfy_error_invalid_argument, "a size, a count or an index is not an integer")
+    end select
+  end function
+
+  function counts_of(given) result(counts)
+    class(*), intent(in) :: given(:)
+    integer(c_int64_t) :: counts(size(given))
+    integer :: i
+    select type (given)
+    type is (integer(c_int32_t))
+      counts = given
+    type is (integer(c_int64_t))
+      counts = given
+    class default
+      do i = 1, size(given)
+        counts(i) = count_of(given(i))
+      end do
+    end select
+  end function
+
+  !> Makes this what the call reports, unless there is an earlier objection; see binding.h. Returns `status`.
+  integer(c_int) function object(status, message)
     integer(c_int), intent(in) :: status
     character(*), intent(in) :: message
-    fail = c_fail(status, c_string(message))
+    object = c_object(status, c_string(message))
   end function
 
   !> As in `allocate`: `errmsg` changes only on an error, and an error with no `stat` ends the program.
@@ -80,9 +121,11 @@ contains
     integer(c_int), intent(in) :: status
     integer(c_int), intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
-    if (present(stat)) stat = status
-    if (status == mfy_ok) return
-    if (.not. present(stat)) call stop_with(status, c_length(c_last_error()))
+    integer(c_int) :: code
+    code = outcome(status)
+    if (present(stat)) stat = code
+    if (code == mfy_ok) return
+    if (.not. present(stat)) call stop_with(code, c_length(c_last_error()))
     if (present(errmsg)) call from_c_string(c_last_error(), errmsg)
   end subroutine
 

@@ -7,7 +7,6 @@ module memferry_stream
   private
   public :: mfy_stream_create, mfy_stream_get_device, mfy_stream_sync, mfy_stream_sync_for, mfy_stream_flush
   public :: mfy_stream_wait, mfy_stream_record, mfy_event_ready, mfy_event_wait, mfy_event_wait_for, mfy_event_elapsed
-  public :: c_stream_device, c_stream_sync
 
   type, bind(c) :: event_options
     integer(c_int64_t) :: struct_size = 0
@@ -79,11 +78,10 @@ contains
     type(mfy_stream), intent(inout) :: stream
     integer(c_int), intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
-    type(mfy_stream) :: made
-    call report(c_stream_create(device%c_handle, made%c_handle), stat, errmsg)
-    if (.not. c_associated(made%c_handle)) return
-    call mfy_release(stream)
-    stream = made
+    type(c_ptr) :: made
+    integer(c_int) :: status
+    status = c_stream_create(c_of(device), made)
+    call hand_over(status, made, stream, stat, errmsg)
   end subroutine
 
   !> A new reference: release it.
@@ -94,7 +92,7 @@ contains
     character(*), intent(inout), optional :: errmsg
     type(c_ptr) :: found
     found = c_null_ptr
-    call report(c_stream_device(stream%c_handle, found), stat, errmsg)
+    call report(c_stream_device(c_of(stream), found), stat, errmsg)
     if (c_associated(found)) call share_device(found, device)
   end subroutine
 
@@ -103,19 +101,19 @@ contains
     type(mfy_stream), intent(in) :: stream
     integer(c_int), intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
-    call report(c_stream_sync(stream%c_handle), stat, errmsg)
+    call report(c_stream_sync(c_of(stream)), stat, errmsg)
   end subroutine
 
   !> The same, but gives up after the timeout, with `done` false.
   subroutine mfy_stream_sync_for(stream, timeout_ns, done, stat, errmsg)
     type(mfy_stream), intent(in) :: stream
-    integer(c_int64_t), intent(in) :: timeout_ns
+    class(*), intent(in) :: timeout_ns
     logical, intent(out) :: done
     integer(c_int), intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
     logical(c_bool) :: answer
     answer = .false.
-    call report(c_stream_sync_for(stream%c_handle, max(timeout_ns, 0_c_int64_t), answer), stat, errmsg)
+    call report(c_stream_sync_for(c_of(stream), max(count_of(timeout_ns), 0_c_int64_t), answer), stat, errmsg)
     done = answer
   end subroutine
 
@@ -124,7 +122,7 @@ contains
     type(mfy_stream), intent(in) :: stream
     integer(c_int), intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
-    call report(c_stream_flush(stream%c_handle), stat, errmsg)
+    call report(c_stream_flush(c_of(stream)), stat, errmsg)
   end subroutine
 
   !> Is queued: the stream's later work waits for the event.
@@ -133,7 +131,7 @@ contains
     type(mfy_event), intent(in) :: event
     integer(c_int), intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
-    call report(c_stream_wait(stream%c_handle, event%c_handle), stat, errmsg)
+    call report(c_stream_wait(c_of(stream), c_of(event)), stat, errmsg)
   end subroutine
 
   !> A new event that is ready once the work queued so far is done. mfy_event_elapsed needs `timed` ones.
@@ -144,13 +142,12 @@ contains
     integer(c_int), intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
     type(event_options) :: options
-    type(mfy_event) :: made
+    type(c_ptr) :: made
+    integer(c_int) :: status
     options%struct_size = c_sizeof(options)
     options%timed = c_flag(timed)
-    call report(c_stream_record(stream%c_handle, options, made%c_handle), stat, errmsg)
-    if (.not. c_associated(made%c_handle)) return
-    call mfy_release(event)
-    event = made
+    status = c_stream_record(c_of(stream), options, made)
+    call hand_over(status, made, event, stat, errmsg)
   end subroutine
 
   !> Does not wait.
@@ -161,7 +158,7 @@ contains
     character(*), intent(inout), optional :: errmsg
     logical(c_bool) :: answer
     answer = .false.
-    call report(c_event_ready(event%c_handle, answer), stat, errmsg)
+    call report(c_event_ready(c_of(event), answer), stat, errmsg)
     ready = answer
   end subroutine
 
@@ -170,19 +167,19 @@ contains
     type(mfy_event), intent(in) :: event
     integer(c_int), intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
-    call report(c_event_wait(event%c_handle), stat, errmsg)
+    call report(c_event_wait(c_of(event)), stat, errmsg)
   end subroutine
 
   !> The same, but gives up after the timeout, with `ready` false.
   subroutine mfy_event_wait_for(event, timeout_ns, ready, stat, errmsg)
     type(mfy_event), intent(in) :: event
-    integer(c_int64_t), intent(in) :: timeout_ns
+    class(*), intent(in) :: timeout_ns
     logical, intent(out) :: ready
     integer(c_int), intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
     logical(c_bool) :: answer
     answer = .false.
-    call report(c_event_wait_for(event%c_handle, max(timeout_ns, 0_c_int64_t), answer), stat, errmsg)
+    call report(c_event_wait_for(c_of(event), max(count_of(timeout_ns), 0_c_int64_t), answer), stat, errmsg)
     ready = answer
   end subroutine
 
@@ -192,6 +189,6 @@ contains
     integer(c_int64_t), intent(inout) :: nanoseconds
     integer(c_int), intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
-    call report(c_event_elapsed(first%c_handle, last%c_handle, nanoseconds), stat, errmsg)
+    call report(c_event_elapsed(c_of(first), c_of(last), nanoseconds), stat, errmsg)
   end subroutine
 end module memferry_stream

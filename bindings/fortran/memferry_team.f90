@@ -74,6 +74,10 @@ module memferry_team
       import
       type(c_buffer), value :: buffer
     end subroutine
+    subroutine c_buffer_release(buffer) bind(c, name="mfy_buffer_release")
+      import
+      type(c_buffer), value :: buffer
+    end subroutine
   end interface
 
 contains
@@ -84,15 +88,11 @@ contains
     type(mfy_device), intent(in), optional :: device
     integer(c_int), intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
-    type(mfy_device) :: chosen
-    type(mfy_team) :: made
+    type(c_ptr) :: chosen, made
     integer(c_int) :: status
     status = choose_device(device, chosen)
-    if (status == mfy_ok) status = c_team_create(c_null_ptr, chosen%c_handle, made%c_handle)
-    call report(status, stat, errmsg)
-    if (.not. c_associated(made%c_handle)) return
-    call mfy_release(team)
-    team = made
+    if (status == mfy_ok) status = c_team_create(c_null_ptr, chosen, made)
+    call hand_over(status, made, team, stat, errmsg)
   end subroutine
 
   !> Fills in those results that are present. Ranks count from 0. `device` is a new reference: release it.
@@ -105,7 +105,7 @@ contains
     type(team_info) :: info
     integer(c_int) :: status
     info%struct_size = c_sizeof(info)
-    status = c_team_get_info(team%c_handle, info)
+    status = c_team_get_info(c_of(team), info)
     call report(status, stat, errmsg)
     if (status /= mfy_ok) return
     if (present(rank)) rank = info%rank
@@ -121,7 +121,7 @@ contains
     type(mfy_team), intent(in) :: team
     integer(c_int), intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
-    call report(c_team_barrier(team%c_handle), stat, errmsg)
+    call report(c_team_barrier(c_of(team)), stat, errmsg)
   end subroutine
 
   !> Collective: frees all symmetric memory and scratch. Call it before the engine is finalised.
@@ -129,21 +129,21 @@ contains
     type(mfy_team), intent(in) :: team
     integer(c_int), intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
-    call report(c_team_close(team%c_handle), stat, errmsg)
+    call report(c_team_close(c_of(team)), stat, errmsg)
   end subroutine
 
-  !> Collective: `count` times `element_size` bytes on each rank, not cleared. Releasing the buffer does not free it.
+  !> Collective: `count` times `element_size` bytes on each rank, not cleared. Once all ranks have released it, the
+  !> next collective call frees it.
   subroutine mfy_symmetric_allocate(team, count, element_size, buffer, stat, errmsg)
     type(mfy_team), intent(in) :: team
-    integer(c_int64_t), intent(in) :: count, element_size
+    class(*), intent(in) :: count, element_size
     type(mfy_buffer), intent(inout) :: buffer
     integer(c_int), intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
     type(c_buffer) :: made
     integer(c_int) :: status
-    status = c_symmetric_allocate(team%c_handle, count, element_size, made)
-    call hand_over(status, made, buffer)
-    call report(status, stat, errmsg)
+    status = c_symmetric_allocate(c_of(team), count_of(count), count_of(element_size), made)
+    call hand_over(status, made, buffer, stat, errmsg, fortran_element(count_of(element_size)))
   end subroutine
 
   !> Collective: waits for the queued work on the buffer that mfy_symmetric_allocate gave, frees it and clears it.
@@ -152,15 +152,17 @@ contains
     type(mfy_buffer), intent(inout) :: buffer
     integer(c_int), intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
-    type(mfy_buffer) :: given
+    type(c_buffer) :: given
     integer(c_int) :: status
-    given%c_handle = for_all_ranks(buffer)
-    given%is_counted = .not. buffer%is_counted
+    logical :: is_borrowed
+    given = c_of(buffer)
+    is_borrowed = .not. buffer%is_counted
     ! A slice has no reference to give up. With one of its own, it is refused like any second handle.
-    if (given%is_counted) call c_buffer_retain(given%c_handle)
-    status = c_symmetric_free(team%c_handle, given%c_handle)
-    if (status == mfy_ok) buffer = mfy_buffer()
-    call mfy_release(given)
+    if (is_borrowed) call c_buffer_retain(given)
+    status = c_symmetric_free(c_of(team), given)
+    if (is_borrowed) call c_buffer_release(given)
+    if (status == mfy_ok) buffer%c_handle = given  ! which has been cleared
+    if (status == mfy_ok) call mfy_release(buffer)
     call report(status, stat, errmsg)
   end subroutine
 
@@ -174,8 +176,7 @@ contains
     type(symmetric_place) :: place
     integer(c_int) :: status
     place%struct_size = c_sizeof(place)
-    status = check_lent(buffer)
-    if (status == mfy_ok) status = c_symmetric_locate(team%c_handle, buffer%c_handle, place)
+    status = c_symmetric_locate(c_of(team), c_of(buffer), place)
     call report(status, stat, errmsg)
     if (status == mfy_ok) address = place%address
   end subroutine
@@ -184,10 +185,10 @@ contains
   subroutine mfy_team_reserve_scratch(team, scratch, size, stat, errmsg)
     type(mfy_team), intent(in) :: team
     type(mfy_scratch), intent(inout) :: scratch
-    integer(c_int64_t), intent(in) :: size
+    class(*), intent(in) :: size
     integer(c_int), intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
-    call report(c_team_reserve_scratch(team%c_handle, scratch, size), stat, errmsg)
+    call report(c_team_reserve_scratch(c_of(team), scratch, count_of(size)), stat, errmsg)
   end subroutine
 
   !> Collective: frees the storage of all the team's scratch.
@@ -195,6 +196,6 @@ contains
     type(mfy_team), intent(in) :: team
     integer(c_int), intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
-    call report(c_team_release_scratch(team%c_handle), stat, errmsg)
+    call report(c_team_release_scratch(c_of(team)), stat, errmsg)
   end subroutine
 end module memferry_team

@@ -1,6 +1,8 @@
 /* The MPI adapter, with Fortran's handles. */
 #include <memferry/interop/mpi.h>
 
+#include "binding.h"
+
 /* MPI_Comm_f2c aborts unless MPI is running. The adapter says so itself. */
 static MPI_Comm comm_of(int comm) { return mfy_mpi_engine_is_running(NULL) ? MPI_Comm_f2c(comm) : MPI_COMM_NULL; }
 
@@ -8,11 +10,9 @@ mfy_status mfy_fortran_mpi_open_device(int comm, const char* name, mfy_device** 
   return mfy_mpi_open_device(comm_of(comm), name, device);
 }
 
-/* If one rank has failed `so_far`, all do. */
-mfy_status mfy_fortran_mpi_team_create(int comm, mfy_status so_far, mfy_device* device, bool cuda_aware,
-                                       mfy_team** team) {
+mfy_status mfy_fortran_mpi_team_create(int comm, mfy_device* device, bool cuda_aware, mfy_team** team) {
   mfy_status status = mfy_mpi_check_comm(comm_of(comm));
-  if (status == MFY_OK) status = mfy_mpi_agree(comm_of(comm), so_far);
+  if (status == MFY_OK) status = mfy_mpi_agree(comm_of(comm), mfy_fortran_outcome(MFY_OK));
   if (status != MFY_OK) return status;
   const mfy_mpi_options options = {.struct_size = sizeof options, .cuda_aware = cuda_aware};
   return mfy_mpi_team_create(comm_of(comm), device, &options, team);

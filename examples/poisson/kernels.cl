@@ -1,12 +1,12 @@
 // Each array has `width` by `height` points inside a border of one.
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
 
-// The five-point Laplacian, negated and times the square of the spacing.
-__kernel void stencil(uint width, uint height, __global const double* x, __global double* y) {
+// The five-point Laplacian, negated and times the square of the spacing, on `columns` columns from the `first`.
+__kernel void stencil(uint width, uint height, uint first, uint columns, __global const double* x, __global double* y) {
   const uint k = get_global_id(0);
-  if (k >= width * height) return;
+  if (k >= columns * height) return;
   const uint row = width + 2;
-  const uint at = (k / width + 1) * row + k % width + 1;
+  const uint at = (k / columns + 1) * row + k % columns + first;
   y[at] = 4 * x[at] - x[at - 1] - x[at + 1] - x[at - row] - x[at + row];
 }
 

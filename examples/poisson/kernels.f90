@@ -20,7 +20,7 @@ contains
     call read_file(folder//"/kernels.cl", opencl)
     call read_file(folder//"/kernels.ptx", ptx)
     call mfy_kernel_create(stencil, "stencil", opencl=opencl, cuda=ptx, host=stencil_on_host, &
-                           host_parameters=[count, count, input, output])
+                           host_parameters=[count, count, count, count, input, output])
     call mfy_kernel_create(combine, "combine", opencl=opencl, cuda=ptx, host=combine_on_host, &
                            host_parameters=[count, factor, input, factor, output])
     call mfy_kernel_create(row_dots, "row_dots", opencl=opencl, cuda=ptx, host=row_dots_on_host, &
@@ -33,7 +33,7 @@ contains
     type(mfy_stream), intent(in) :: stream
     type(mfy_kernel), intent(in) :: kernel
     type(mfy_argument), intent(in) :: arguments(:)
-    integer(c_int64_t), parameter :: group = 64
+    integer, parameter :: group = 64
     call mfy_launch(stream, kernel, [(items + group - 1)/group*group], arguments, group=[group])
   end subroutine
 
@@ -52,13 +52,18 @@ contains
     type(mfy_grid), intent(in) :: grid
     type(mfy_host_argument), intent(in) :: arguments(*)
     type(c_ptr), value :: data
-    integer(c_int), pointer :: w, h
+    integer(c_int), pointer :: w, h, first, columns
     real(c_double), pointer :: x(:, :), y(:, :)
+    integer :: i
     call c_f_pointer(arguments(1)%data, w)
     call c_f_pointer(arguments(2)%data, h)
-    call c_f_pointer(arguments(3)%data, x, [w + 2, h + 2])
-    call c_f_pointer(arguments(4)%data, y, [w + 2, h + 2])
-    y(2:w + 1, 2:h + 1) = 4*x(2:w + 1, 2:h + 1) - x(:w, 2:h + 1) - x(3:, 2:h + 1) - x(2:w + 1, :h) - x(2:w + 1, 3:)
+    call c_f_pointer(arguments(3)%data, first)
+    call c_f_pointer(arguments(4)%data, columns)
+    call c_f_pointer(arguments(5)%data, x, [w + 2, h + 2])
+    call c_f_pointer(arguments(6)%data, y, [w + 2, h + 2])
+    do i = first + 1, first + columns
+      y(i, 2:h + 1) = 4*x(i, 2:h + 1) - x(i - 1, 2:h + 1) - x(i + 1, 2:h + 1) - x(i, :h) - x(i, 3:)
+    end do
     status = mfy_ok
   end function
 

@@ -13,7 +13,7 @@ program poisson
   !> The edge that a strip shares with one neighbour.
   type :: halo
     integer :: neighbour = mfy_no_rank
-    integer(c_int64_t), allocatable :: own(:), ghosts(:)  ! indices into the strip
+    integer, allocatable :: own(:), ghosts(:)  ! indices into the strip
     type(mfy_buffer) :: outgoing, incoming
   end type
 
@@ -120,9 +120,7 @@ contains
     first_rr = rr
     allocations = 0
     do iteration = 1, height**2
-      call exchange(pack(halos, halos%neighbour /= mfy_no_rank), p)
-      call launch_over(width*height, stream, stencil, [mfy_value_argument(width), mfy_value_argument(height), &
-                                                       mfy_const_buffer_argument(p), mfy_buffer_argument(q)])
+      call multiply(p, q, pack(halos, halos%neighbour /= mfy_no_rank))
       alpha = rr/dot(p, q)
       call update(alpha, p, one, u)
       call update(-alpha, q, one, r)
@@ -143,18 +141,18 @@ contains
   subroutine connect(edge, neighbour, own, ghost)
     type(halo), intent(inout) :: edge
     integer, intent(in) :: neighbour, own, ghost
-    integer(c_int64_t) :: j
+    integer :: j
     edge%neighbour = neighbour
     edge%own = [(j*(width + 2) + own + 1, j=1, height)]
     edge%ghosts = [(j*(width + 2) + ghost + 1, j=1, height)]
-    call mfy_allocate(device, int(height, c_int64_t), double, edge%outgoing)
-    call mfy_allocate(device, int(height, c_int64_t), double, edge%incoming)
+    call mfy_allocate(device, height, double, edge%outgoing)
+    call mfy_allocate(device, height, double, edge%incoming)
   end subroutine
 
-  !> Gives `field` its neighbours' edges.
-  subroutine exchange(edges, field)
+  !> product = A field. The halos travel while the columns that need none are computed.
+  subroutine multiply(field, product, edges)
+    type(mfy_buffer), intent(in) :: field, product
     type(halo), intent(in) :: edges(:)
-    type(mfy_buffer), intent(in) :: field
     type(mfy_request) :: sends(size(edges)), receives(size(edges))
     integer :: i
     do i = 1, size(edges)
@@ -162,13 +160,24 @@ contains
       call mfy_copy_blocks(stream, field, edges(i)%outgoing, double, source_indices=edges(i)%own)
       call mfy_start_send(team, stream, edges(i)%outgoing, edges(i)%neighbour, sends(i))
     end do
+    if (width > 2) call apply_stencil(field, product, first=2, columns=width - 2)
     do i = 1, size(edges)
       call mfy_request_wait(receives(i))
       call mfy_copy_blocks(stream, edges(i)%incoming, field, double, destination_indices=edges(i)%ghosts)
       call mfy_request_wait(sends(i))
     end do
+    call apply_stencil(field, product, first=1, columns=1)
+    call apply_stencil(field, product, first=width, columns=1)
     call mfy_release(sends)
     call mfy_release(receives)
+  end subroutine
+
+  subroutine apply_stencil(x, y, first, columns)
+    type(mfy_buffer), intent(in) :: x, y
+    integer, intent(in) :: first, columns
+    call launch_over(columns*height, stream, stencil, [mfy_value_argument(width), mfy_value_argument(height), &
+                                                       mfy_value_argument(first), mfy_value_argument(columns), &
+                                                       mfy_const_buffer_argument(x), mfy_buffer_argument(y)])
   end subroutine
 
   !> y = a x + b y
@@ -191,8 +200,8 @@ contains
     call mfy_scratch_reserve(scratch, device, height*double)
     call mfy_scratch_device_buffer(scratch, sides(1))
     call mfy_scratch_host_buffer(scratch, sides(2))
-    call mfy_buffer_slice(sides(1), 0_c_int64_t, height*double, on_device)
-    call mfy_buffer_slice(sides(2), 0_c_int64_t, height*double, on_host)
+    call mfy_buffer_slice(sides(1), 0, height*double, on_device)
+    call mfy_buffer_slice(sides(2), 0, height*double, on_host)
     call launch_over(height, stream, row_dots, [mfy_value_argument(width), mfy_value_argument(height), &
                                                 mfy_const_buffer_argument(x), mfy_const_buffer_argument(y), &
                                                 mfy_buffer_argument(on_device)])

@@ -6,6 +6,7 @@
 #include <memferry/buffer.hpp>
 #include <optional>
 #include <span>
+#include <utility>
 
 namespace memferry {
 
@@ -42,6 +43,21 @@ template <class Source, class Destination>
 concept Copyable =
     (IsBuffer<Destination> || (IsBuffer<Source> && LastingHostRange<Destination>)) &&
     SameElement<SideElement<Source>, SideElement<Destination>> && !std::is_const_v<SideElement<Destination>>;
+
+/// Of a Buffer or a host range.
+template <class Side, std::integral Count>
+auto first_of(Side& side, Count count, const char* name) {
+  const auto size = static_cast<std::size_t>(std::ranges::size(side));
+  if (std::cmp_less(count, 0) || std::cmp_greater(count, size)) {
+    throw Error(ErrorCode::out_of_range, "the count is " + std::to_string(count) + ", and the " + name + " has " +
+                                             std::to_string(size) + " elements");
+  }
+  if constexpr (IsBuffer<Side>) {
+    return side.first(static_cast<std::size_t>(count));
+  } else {
+    return std::span(std::ranges::data(side), static_cast<std::size_t>(count));
+  }
+}
 
 inline mfy_blocks to_c(const Blocks& blocks, std::size_t element_size) {
   if (!blocks.source && !blocks.destination) throw Error(ErrorCode::invalid_argument, "the blocks have no index list");

@@ -6,6 +6,7 @@
 #include <memferry/batch.hpp>
 #include <memferry/tensor.hpp>
 #include <memferry/transfer.hpp>
+#include <utility>
 
 namespace memferry {
 
@@ -132,6 +133,42 @@ concept Convertible =
     !SameElement<SideElement<Source>, SideElement<Destination>> && !std::is_const_v<SideElement<Destination>> &&
     (dtype_of<SideElement<Destination>>.code == MFY_DTYPE_FLOAT ||
      dtype_of<SideElement<Destination>>.code == MFY_DTYPE_BFLOAT);
+
+/// The descriptor of an array that has no other side. The array outlives it.
+class LoneArray {
+ public:
+  template <bool is_written>
+  explicit LoneArray(const AnyArray<is_written>& array) : c_(array.c_handle(array, unused_)) {}
+  const mfy_array* get() const { return &c_; }
+
+ private:
+  Shape unused_;
+  mfy_array c_;
+};
+
+/// Calls `use(element)` with a number as that of `type`, if that is a float, or an integer that holds it.
+template <class T, class Use>
+void as_element_of(DType type, const T& value, Use&& use) {
+  const auto tries = [&]<class Element>(Element) {
+    if (type != dtype_of<Element>) return false;
+    if constexpr (std::is_floating_point_v<Element> ? std::is_arithmetic_v<T> : std::is_integral_v<T>) {
+      if constexpr (std::is_integral_v<Element>) {
+        if (!std::in_range<Element>(+value))
+          throw Error(ErrorCode::out_of_range, std::to_string(+value) + " is no " + to_string(type));
+      }
+      use(static_cast<Element>(value));
+      return true;
+    }
+    return false;
+  };
+  const auto tries_each = [&](auto... kinds) { return (tries(kinds) || ...); };
+  if (tries_each(float{}, double{}, std::int8_t{}, std::int16_t{}, std::int32_t{}, std::int64_t{}, std::uint8_t{},
+                 std::uint16_t{}, std::uint32_t{}, std::uint64_t{})) {
+    return;
+  }
+  check_element<T>(type);
+  use(value);
+}
 
 /// The arguments of mfy_copy_many. The lists outlive it.
 struct Pairs {

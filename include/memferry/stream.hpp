@@ -77,6 +77,14 @@ class Stream : public detail::Handle<Stream, mfy_stream, mfy_stream_retain, mfy_
     return run_copy(options, mfy_copy, source.c_handle(), destination.c_handle());
   }
 
+  /// Those three for the first `count` elements of each side. Throws `out_of_range` unless both have that many.
+  template <class Source, class Destination, std::integral Count>
+    requires detail::Copyable<Source, Destination>
+  Transfer copy(Source&& source, Destination&& destination, Count count, CopyOptions options = {}) const {
+    return copy(detail::first_of(source, count, "source"), detail::first_of(destination, count, "destination"),
+                options);
+  }
+
   /// Those three between different numbers. Without `{.convert = true}` it throws `size_mismatch`.
   template <class Source, class Destination>
     requires detail::Convertible<Source, Destination>
@@ -100,7 +108,16 @@ class Stream : public detail::Handle<Stream, mfy_stream, mfy_stream_retain, mfy_
     return run_copy(options, mfy_tensor_download, source.c_handle(), destination.span().data(),
                     destination.span().size_bytes(), destination.layout().c_handle());
   }
-  /// A host range counts as dense and row-major.
+  /// A Buffer or a host range counts as dense and row-major.
+  template <Element T>
+  Transfer copy(const Buffer<T>& source, const Tensor& destination, CopyOptions options = {}) const {
+    return copy_many({source}, {destination}, options);
+  }
+  template <Element T>
+    requires(!std::is_const_v<T>)
+  Transfer copy(const Tensor& source, const Buffer<T>& destination, CopyOptions options = {}) const {
+    return copy_many({source}, {destination}, options);
+  }
   template <HostRange R>
   Transfer copy(R&& source, const Tensor& destination, CopyOptions options = {}) const {
     if (options.convert) return copy_many({source}, {destination}, options);
@@ -154,6 +171,15 @@ class Stream : public detail::Handle<Stream, mfy_stream, mfy_stream_retain, mfy_
   Request start_copy(const Tensor& source, const HostTensor<T>& destination, CopyOptions options = {}) const {
     return start(options, mfy_tensor_start_download, source.c_handle(), destination.span().data(),
                  destination.span().size_bytes(), destination.layout().c_handle());
+  }
+  template <Element T>
+  Request start_copy(const Buffer<T>& source, const Tensor& destination, CopyOptions options = {}) const {
+    return start_copy_many({source}, {destination}, options);
+  }
+  template <Element T>
+    requires(!std::is_const_v<T>)
+  Request start_copy(const Tensor& source, const Buffer<T>& destination, CopyOptions options = {}) const {
+    return start_copy_many({source}, {destination}, options);
   }
   template <LastingHostRange R>
   Request start_copy(R&& source, const Tensor& destination, CopyOptions options = {}) const {
@@ -218,6 +244,16 @@ class Stream : public detail::Handle<Stream, mfy_stream, mfy_stream_retain, mfy_
     requires(!std::is_const_v<T>)
   void fill(const Buffer<T>& destination, const std::type_identity_t<T>& value) const {
     detail::check(mfy_fill(c_handle(), destination.c_handle(), std::addressof(value), sizeof value));
+  }
+
+  /// The same for a Tensor, whose gaps keep their contents. A number is converted to its float32 or float64, and an
+  /// integer to any that holds it. Any other value must be of its type.
+  template <Element T>
+  void fill(const Tensor& destination, const T& value) const {
+    const mfy_array array{destination.c_handle(), {}, nullptr, {}, 0, nullptr, nullptr};
+    detail::as_element_of(destination.dtype(), value, [&](const auto& element) {
+      detail::check(mfy_fill_array(c_handle(), &array, std::addressof(element), sizeof element));
+    });
   }
 
   /// Waits for the stream's earlier work, and gives any Buffer's elements to the CPU; an import's at its home.

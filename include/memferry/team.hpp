@@ -5,6 +5,7 @@
 
 #include <memferry/device.hpp>
 #include <memferry/dtype.hpp>
+#include <memferry/many.hpp>
 #include <memferry/request.hpp>
 
 namespace memferry {
@@ -71,7 +72,7 @@ class Team : public detail::Handle<Team, mfy_team, mfy_team_retain, mfy_team_rel
   /// Collective. It does not wait for any stream.
   void barrier() const { detail::check(mfy_team_barrier(c_handle())); }
 
-  /// Collective: symmetric memory, not cleared. Dropping the Buffer does not free it.
+  /// Collective: symmetric memory, not cleared. Once all ranks have dropped it, their next collective call frees it.
   template <Element T>
   [[nodiscard]] Buffer<T> allocate(std::size_t count) const {
     mfy_buffer made;
@@ -136,8 +137,8 @@ class Team : public detail::Handle<Team, mfy_team, mfy_team_retain, mfy_team_rel
                   static_cast<mfy_reduction>(reduction));
   }
 
-  // The same without waiting, not even for the stream. Operations advance only inside calls on the team or its
-  // Requests.
+  // The same without waiting, not even for the stream. Operations advance inside every call on the team, and every wait
+  // of the thread that started them; on MPI with MPI_THREAD_MULTIPLE, also by themselves.
 
   template <Element T>
   [[nodiscard]] Request start_send(const Stream& stream, const Buffer<T>& source, int to,
@@ -156,6 +157,47 @@ class Team : public detail::Handle<Team, mfy_team, mfy_team_retain, mfy_team_rel
   [[nodiscard]] Request start_all_reduce(const Stream& stream, const Buffer<T>& values,
                                          Reduction reduction = Reduction::sum, MessageOptions options = {}) const {
     return start(mfy_start_all_reduce, stream, options, values.c_handle(), dtype_of<T>.c_handle(),
+                 static_cast<mfy_reduction>(reduction));
+  }
+
+  /// Advances the team's operations, and does not wait. For a thread that is busy outside memferry.
+  void progress() const { detail::check(mfy_team_progress(c_handle())); }
+
+  // All of those for a Tensor of any layout, a HostTensor or a host range. The elements travel in row-major order, and
+  // the two ends need agree only in their number of bytes.
+
+  Transfer send(const Stream& stream, const AnyArray<false>& source, int to, MessageOptions options = {}) const {
+    return finish(mfy_send_array, stream, options, detail::LoneArray(source).get(), to);
+  }
+  Transfer receive(const Stream& stream, const AnyArray<true>& destination, int from,
+                   MessageOptions options = {}) const {
+    return finish(mfy_receive_array, stream, options, detail::LoneArray(destination).get(), from);
+  }
+  template <std::convertible_to<AnyArray<false>> Source, std::convertible_to<AnyArray<true>> Destination>
+    requires(!detail::IsBuffer<Source> || !detail::IsBuffer<Destination>)
+  Transfer exchange(const Stream& stream, Source&& source, int to, Destination&& destination, int from,
+                    MessageOptions options = {}) const {
+    const AnyArray<false> out(std::forward<Source>(source));
+    const AnyArray<true> in(std::forward<Destination>(destination));
+    return finish(mfy_exchange_arrays, stream, options, detail::LoneArray(out).get(), to, detail::LoneArray(in).get(),
+                  from);
+  }
+  Transfer all_reduce(const Stream& stream, const AnyArray<true>& values, Reduction reduction = Reduction::sum,
+                      MessageOptions options = {}) const {
+    return finish(mfy_all_reduce_array, stream, options, detail::LoneArray(values).get(),
+                  static_cast<mfy_reduction>(reduction));
+  }
+  [[nodiscard]] Request start_send(const Stream& stream, const AnyArray<false>& source, int to,
+                                   MessageOptions options = {}) const {
+    return start(mfy_start_send_array, stream, options, detail::LoneArray(source).get(), to);
+  }
+  [[nodiscard]] Request start_receive(const Stream& stream, const AnyArray<true>& destination, int from,
+                                      MessageOptions options = {}) const {
+    return start(mfy_start_receive_array, stream, options, detail::LoneArray(destination).get(), from);
+  }
+  [[nodiscard]] Request start_all_reduce(const Stream& stream, const AnyArray<true>& values,
+                                         Reduction reduction = Reduction::sum, MessageOptions options = {}) const {
+    return start(mfy_start_all_reduce_array, stream, options, detail::LoneArray(values).get(),
                  static_cast<mfy_reduction>(reduction));
   }
 

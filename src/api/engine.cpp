@@ -4,7 +4,7 @@ namespace mfy {
 namespace {
 
 static_assert(Engine::max_values == MFY_ENGINE_MAX_VALUES && Engine::max_bytes == MFY_ENGINE_MAX_BYTES &&
-              3 * Team::tag_count - 1 == MFY_ENGINE_MAX_TAG && Team::tag_count - 1 == MFY_MAX_TAG);
+              3 * tag_count - 1 == MFY_ENGINE_MAX_TAG && tag_count - 1 == MFY_MAX_TAG);
 static_assert(static_cast<int>(Reduction::maximum) == MFY_REDUCTION_MAXIMUM && Engine::int64.code == MFY_DTYPE_INT);
 
 std::optional<Api> optional_api(mfy_backend backend) {
@@ -35,7 +35,8 @@ EngineFacts facts_of(const mfy_engine& table) {
           has_messages,
           optional_api(table.heap_backend),
           optional_api(table.message_backend),
-          table.no_rank == 0 ? std::nullopt : std::optional(table.no_rank)};
+          table.no_rank == 0 ? std::nullopt : std::optional(table.no_rank),
+          table.any_thread};
 }
 
 class TableEngine final : public Engine {
@@ -59,11 +60,7 @@ class TableEngine final : public Engine {
   }
   void free(HeapBlock block) override { call(table_.free, mfy_heap_block{block.address, block.handle}); }
 
-  std::optional<Ticket> maximum(std::span<std::int64_t> values) override {
-    if (facts.has_messages) return all_reduce(values.data(), values.size(), int64, Reduction::maximum);
-    call(table_.maximum, values.data(), values.size());
-    return {};
-  }
+  void maximum(std::span<std::int64_t> values) override { call(table_.maximum, values.data(), values.size()); }
 
   Ticket send(const void* source, Size bytes, int to, int tag) override {
     return start(table_.send, source, bytes, to, tag);

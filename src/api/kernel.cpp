@@ -6,6 +6,7 @@
 #include "api/boundary.hpp"
 #include "api/host_status.hpp"
 #include "base/escape.hpp"
+#include "cluster/symmetric_launch.hpp"
 
 using namespace mfy;
 
@@ -120,6 +121,6 @@ mfy_status mfy_launch(mfy_stream* stream, mfy_kernel* kernel, const mfy_grid* gr
                           : Argument{kind, {}, kind == ArgumentKind::value ? argument.value : nullptr, argument.size});
       given.back().type = type_from_c(argument.kind);
     }
-    launch(from_c(stream), kernel_of(kernel), grid_from_c(required(grid, "the grid")), given);
+    launch_with_symmetric(from_c(stream), kernel_of(kernel), grid_from_c(required(grid, "the grid")), given);
   });
 }

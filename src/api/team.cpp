@@ -58,6 +58,10 @@ mfy_status mfy_team_barrier(mfy_team* team) {
   return api_call([&] { from_c(team).agree({.call = Call::barrier}).check(); });
 }
 
+mfy_status mfy_team_progress(mfy_team* team) {
+  return api_call([&] { from_c(team).progress(); });
+}
+
 mfy_status mfy_symmetric_allocate(mfy_team* team, uint64_t count, uint64_t element_size, mfy_buffer* buffer) {
   return api_call([&] {
     Size bytes = 0;

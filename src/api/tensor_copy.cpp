@@ -1,7 +1,7 @@
 // The copies of memferry/c/tensor.h and memferry/c/many.h.
-#include "api/copy_boundary.hpp"
-#include "api/tensor_boundary.hpp"
+#include "api/array_boundary.hpp"
 #include "transfer/copy_many.hpp"
+#include "transfer/fill.hpp"
 
 using namespace mfy;
 
@@ -26,21 +26,6 @@ Array array_of(Stream& stream, HostElements host, Role, mfy_tensor* other) {
          " with shape ", shape_text(tensor), " has ", Bytes{tensor.bytes()});
   }
   return {end, Layout::dense(tensor.dtype, tensor.shape()), SpareBits::its_own};
-}
-
-Array array_of(Stream& stream, const mfy_array& given, Role role) {
-  if (given.tensor) return array_of(stream, given.tensor, role);
-  check_rank(given.rank);
-  if (given.rank != 0 && !given.shape) refuse_null("the shape");
-  const std::span shape(given.shape, given.rank);
-  Layout layout = given.strides ? Layout::strided(from_c(given.dtype), shape, {given.strides, given.rank})
-                                : Layout::dense(from_c(given.dtype), shape);
-  if (given.buffer.allocation) return {endpoint_of(stream, given.buffer), std::move(layout)};
-  if (given.buffer.size != 0) refuse_null("the buffer's allocation");
-  const bool counts_bits = layout.dtype.is_sub_byte();
-  if (counts_bits && layout.offset % 8 != 0) fail(Code::unsupported, "the lowest element starts inside a byte");
-  const Size lowest = given.data ? address_of(given.data) - (counts_bits ? layout.offset / 8 : layout.offset) : 0;
-  return {endpoint_of(stream, HostMemory{pointer_at(lowest), layout.size}), std::move(layout)};
 }
 
 ManyOptions many_options_of(const mfy_many_options* options) {
@@ -147,4 +132,12 @@ mfy_status mfy_tensor_start_download(mfy_stream* stream, mfy_tensor* source, voi
 mfy_status mfy_tensor_start_copy(mfy_stream* stream, mfy_tensor* source, mfy_tensor* destination,
                                  const mfy_copy_options* options, mfy_request** request) {
   return with_pair(stream, source, destination, source, options, later(request));
+}
+
+mfy_status mfy_fill_array(mfy_stream* stream, const mfy_array* array, const void* element, uint64_t element_size) {
+  return api_call([&] {
+    Stream& on = from_c(stream);
+    const Range value = host_range(element, element_size);
+    fill(on, array_of(on, required(array, "the array"), destination), {value.data(), value.size()});
+  });
 }

@@ -12,6 +12,7 @@ namespace {
 // longer ones.
 constexpr std::chrono::nanoseconds poll_without_sleep = std::chrono::microseconds(500);
 constexpr std::chrono::nanoseconds longest_poll_sleep = std::chrono::milliseconds(1);
+constexpr std::chrono::nanoseconds longest_sleep_beside_work = std::chrono::microseconds(20);
 constexpr int slept_part_of_wait = 16;
 
 }  // namespace
@@ -24,9 +25,15 @@ void check_interrupt() {
   if (check.is_interrupted(check.data)) fail(Code::cancelled, "the call was interrupted");
 }
 
+void do_side_work() noexcept {
+  // It may wait, and so come here again, or start more.
+  if (const SideWork work = std::exchange(side_work, nullptr); work && work()) side_work = work;
+}
+
 bool poll_until(const std::function<bool()>& is_done, Clock::time_point deadline) {
   const Clock::time_point start = Clock::now();
   for (Clock::time_point checked = start; !is_done();) {
+    do_side_work();
     const Clock::time_point now = Clock::now();
     if (now >= deadline) return false;
     if (now - checked >= interrupt_period) {
@@ -35,7 +42,8 @@ bool poll_until(const std::function<bool()>& is_done, Clock::time_point deadline
     } else if (now - start < poll_without_sleep) {
       std::this_thread::yield();
     } else {
-      std::this_thread::sleep_for(std::min({(now - start) / slept_part_of_wait, longest_poll_sleep, deadline - now}));
+      const std::chrono::nanoseconds longest = has_side_work() ? longest_sleep_beside_work : longest_poll_sleep;
+      std::this_thread::sleep_for(std::min({(now - start) / slept_part_of_wait, longest, deadline - now}));
     }
   }
   return true;

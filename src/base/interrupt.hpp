@@ -1,6 +1,6 @@
-// Lets a thread's waits be ended from outside, as by Ctrl-C in Python.
+// Lets a thread's waits be ended from outside, as by Ctrl-C in Python, or do side work, as its messages need.
 //
-// No driver's wait can be interrupted. So on a thread that has a check, the library polls instead, but only in those
+// No driver's wait can be interrupted. So on a thread that has either, the library polls instead, but only in those
 // waits that it can walk away from: for work that was queued before the call, and never for commands that still touch
 // the caller's memory.
 #pragma once
@@ -26,16 +26,32 @@ inline bool is_interruptible() noexcept { return interrupt_check.is_interrupted 
 /// Fails with cancelled if this thread's check says so. That is the user's code: no lock may be held.
 void check_interrupt();
 
-/// Around a wait that must run to its end.
+/// Work that only this thread can advance. It returns whether there is any left.
+using SideWork = bool (*)() noexcept;
+
+[[gnu::tls_model("initial-exec")]] inline constinit thread_local SideWork side_work = nullptr;
+
+inline bool has_side_work() noexcept { return side_work != nullptr; }
+/// No lock may be held.
+void do_side_work() noexcept;
+
+inline bool waits_by_polling() noexcept { return is_interruptible() || has_side_work(); }
+
+/// Around a wait that must run to its end, with nothing else meanwhile.
 class Uninterruptible {
  public:
-  Uninterruptible() noexcept : before_(std::exchange(interrupt_check, {})) {}
+  Uninterruptible() noexcept
+      : before_(std::exchange(interrupt_check, {})), side_work_(std::exchange(side_work, nullptr)) {}
   Uninterruptible(const Uninterruptible&) = delete;
   Uninterruptible& operator=(const Uninterruptible&) = delete;
-  ~Uninterruptible() { interrupt_check = before_; }
+  ~Uninterruptible() {
+    interrupt_check = before_;
+    if (side_work_) side_work = side_work_;
+  }
 
  private:
   InterruptCheck before_;
+  SideWork side_work_;
 };
 
 /// Asks `is_done` until it says so, and returns whether that was in time. It can be interrupted.

@@ -73,6 +73,7 @@ template <class T>
 class Counted {
  public:
   void retain() noexcept { references_.add(); }
+  bool retain_if_alive() noexcept { return references_.add_if_alive(); }
   void release() noexcept {
     if (references_.remove()) delete static_cast<T*>(this);
   }

@@ -5,6 +5,13 @@
 
 namespace mfy {
 
+Size kernel_address_of_host(Device& device, Slice slice) {
+  const Description& description = device.description();
+  if (description.import_method == ImportMethod::in_place) return address_of(slice.host());
+  if (!description.has_addresses || slice.allocation->pinned_in != &device.pins()) return 0;
+  return device.pins().device_address(*device.backend(), Range::of(slice.host(), slice.size));
+}
+
 KernelPlace kernel_place(Device& device, Slice slice) {
   const Description& description = device.description();
   const Allocation& allocation = *slice.allocation;
@@ -16,10 +23,7 @@ KernelPlace kernel_place(Device& device, Slice slice) {
     const Place place = slice.place();
     return {place, place.storage->address == 0 ? 0 : place.storage->address + place.offset};
   }
-  if (description.import_method == ImportMethod::in_place) return {{}, address_of(slice.host())};
-  const Size address = description.has_addresses && allocation.pinned_in == &device.pins()
-                           ? device.pins().device_address(*device.backend(), Range::of(slice.host(), slice.size))
-                           : 0;
+  const Size address = kernel_address_of_host(device, slice);
   if (address == 0) {
     fail(Code::unsupported, description.name, " cannot address this host memory; ",
          description.has_addresses ? "pin it for that device, import it" : "import it",

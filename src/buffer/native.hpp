@@ -13,6 +13,8 @@ struct KernelPlace {
 
 /// Fails if the slice is another device's memory, or host memory that this one cannot address.
 KernelPlace kernel_place(Device& device, Slice slice);
+/// For host memory; 0 if kernels do not reach it.
+Size kernel_address_of_host(Device& device, Slice slice);
 
 inline bool kernels_may_write(const Slice& slice) {
   const Storage* const storage = slice.allocation->place.storage;

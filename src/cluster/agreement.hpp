@@ -1,11 +1,10 @@
 // How the ranks learn, before a collective step, that they all mean the same and that none has failed. Every agreement
-// has the same shape, so even ranks that are in different calls meet, and get an error instead of a hang.
+// has the same shape, so even ranks that are in different calls meet, and get an error instead of a hang. The numbers
+// of a small all-reduce travel with their votes.
 #pragma once
 
-#include <array>
-
 #include "base/failure.hpp"
-#include "cluster/engine.hpp"
+#include "cluster/small_reduction.hpp"
 
 namespace mfy {
 
@@ -17,7 +16,13 @@ struct Vote {
   Size detail = 0;  // what else must be the same everywhere
   bool flag = false;
   std::optional<Failure> failure{};
+  bool would_sweep = false;             // it has dropped symmetric memory, and can wait for the others to free it
+  std::span<const std::byte> values{};  // of an all-reduce whose `detail` is `detail_of` it; read when the vote is cast
 };
+
+inline constexpr Size most_bytes_in_vote = 256;
+
+Size detail_of(DType type, Reduction reduction);
 
 /// The same on all ranks, except that one that failed keeps its own failure.
 struct Verdict {
@@ -25,6 +30,7 @@ struct Verdict {
   Size greatest_size = 0;
   bool same_detail = true;
   bool any_flag = false;
+  bool all_would_sweep = false;
   std::optional<Failure> failure;  // of the lowest rank that has one, or that the calls differ
 
   void check() const {
@@ -42,6 +48,8 @@ class Agreement {
   /// Returns whether the verdict is in.
   bool advance();
   const Verdict& verdict() const { return verdict_; }
+  /// Reduced, if the ranks agree in everything and each has given its own.
+  const std::byte* values() const;
 
  private:
   enum class Stage { voting, explaining, done };
@@ -52,8 +60,7 @@ class Agreement {
   Engine& engine_;
   const Vote vote_;
   Stage stage_ = Stage::voting;
-  std::optional<Ticket> ticket_;
-  std::array<std::int64_t, Engine::max_values> words_;
+  SmallReduction reduction_;
   int failed_rank_ = 0;
   Code failed_code_ = Code::misuse;
   Verdict verdict_;

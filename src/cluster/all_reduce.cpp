@@ -1,53 +1,39 @@
 #include "cluster/all_reduce.hpp"
 
-#include <bit>
+#include <cstring>
 
 #include "cluster/message.hpp"
-#include "cluster/pipeline.hpp"
+#include "cluster/reductions.hpp"
 
 namespace mfy {
 namespace {
 
-/// As DLPack numbers them.
-enum TypeCode : std::uint8_t { signed_integer = 0, unsigned_integer = 1, real = 2, complex = 5 };
-
-void check_type(DType type, Reduction reduction) {
-  const bool is_integer = type.code == signed_integer || type.code == unsigned_integer;
-  const bool is_known = (is_integer && type.bits >= 8 && type.bits <= 64 && std::has_single_bit(type.bits)) ||
-                        (type.code == real && (type.bits == 32 || type.bits == 64)) ||
-                        (type.code == complex && (type.bits == 64 || type.bits == 128));
-  if (!is_known || type.lanes != 1) {
-    fail(Code::unsupported,
-         "an all-reduce takes integers of 8 to 64 bits, float32, float64, complex64 and complex128, ", "not ", type);
-  }
-  if (type.code == complex && reduction != Reduction::sum && reduction != Reduction::product) {
-    fail(Code::unsupported, "complex numbers have no minimum or maximum");
-  }
-}
-
-void check_values(Slice values, DType type) {
+void check_values(const Payload& values, DType type) {
   const Size element = type.bits / 8U;
-  if (values.size % element != 0) {
-    fail(Code::size_mismatch, "a buffer of ", Bytes{values.size}, " is no whole number of elements of ", element);
-  }
-  if (values.size == 0) return;
-  check_writable(values);
-  const Size alignment = type.code == complex ? element / 2 : element;
-  if ((values.host() ? address_of(values.host()) : values.place().offset) % alignment != 0) {
+  if (values.bytes() % element != 0)
+    fail(Code::size_mismatch, "a buffer of ", Bytes{values.bytes()}, " is no whole number of elements of ", element);
+  if (values.bytes() == 0) return;
+  const Slice& slice = values.slice;
+  check_writable(slice);
+  const Size alignment = alignment_for_reducing(type);
+  if (!values.packing && (slice.host() ? address_of(slice.host()) : slice.place().offset) % alignment != 0)
     fail(Code::invalid_argument, "the buffer is not aligned to the ", alignment, " bytes that its elements need");
-  }
 }
 
 class AllReduce final : public TeamOperation, Transport {
  public:
-  AllReduce(Team& team, const Reducing& what, std::optional<Failure> objection)
-      : engine_(team.engine()), type_(what.type), reduction_(what.reduction), bytes_(what.values.size) {
+  AllReduce(Team& team, const Reducing& what, std::optional<Failure> objection, bool would_sweep)
+      : engine_(team.engine()),
+        type_(what.type),
+        reduction_(what.reduction),
+        bytes_(what.values.bytes()),
+        would_sweep_(would_sweep) {
     const auto set_up = [&] {
-      check_type(type_, reduction_);
+      check_reducible(type_, reduction_);
       check_values(what.values, type_);
       // Open MPI's non-blocking reductions take no device addresses, even where its messages do.
-      pipeline_.emplace(team, *what.stream, team.facts().size == 1 ? Slice{} : what.values,
-                        MessageAccess{true, true, false, what.forced});
+      pipeline_.emplace(team, *what.stream, team.facts().size == 1 ? Payload{} : what.values,
+                        MessageAccess{true, true, false, what.forced}, *this);
     };
     failure = objection ? std::move(objection) : failure_of(set_up);
   }
@@ -55,9 +41,14 @@ class AllReduce final : public TeamOperation, Transport {
   bool advance() override {
     if (!opening_) {
       if (pipeline_ && !pipeline_->prepare()) return false;
-      const Size detail = Size{type_.code} << 16 | Size{type_.bits} << 8 | static_cast<Size>(reduction_);
-      opening_.emplace(engine_, Vote{Call::all_reduce, bytes_, detail, pipeline_ && pipeline_->is_staged(),
-                                     pipeline_ ? pipeline_->failure : failure});
+      const std::byte* const values = pipeline_ && is_small() ? pipeline_->fetch_now() : nullptr;
+      opening_.emplace(engine_, Vote{Call::all_reduce,
+                                     bytes_,
+                                     detail_of(type_, reduction_),
+                                     pipeline_ && pipeline_->is_staged(),
+                                     pipeline_ ? pipeline_->failure : failure,
+                                     would_sweep_,
+                                     {values, values ? bytes_ : 0}});
     }
     if (!opening_->advance()) return false;
     const Verdict& verdict = opening_->verdict();
@@ -79,7 +70,11 @@ class AllReduce final : public TeamOperation, Transport {
     if (pipeline_) pipeline_->let_go();
   }
 
+  bool all_would_sweep() const { return opening_ && opening_->verdict().all_would_sweep; }
+
  private:
+  bool is_small() const { return bytes_ <= most_bytes_in_vote; }
+
   std::optional<Failure> disagreement(const Verdict& verdict) const {
     if (verdict.failure) return verdict.failure;
     if (verdict.least_size != verdict.greatest_size) {
@@ -91,7 +86,9 @@ class AllReduce final : public TeamOperation, Transport {
   }
 
   std::optional<Ticket> carry(std::byte* data, Size bytes) override {
-    return engine_.all_reduce(data, bytes / (type_.bits / 8U), type_, reduction_);
+    if (!is_small() || !opening_) return engine_.all_reduce(data, bytes / (type_.bits / 8U), type_, reduction_);
+    std::memcpy(data, opening_->values(), bytes);
+    return {};
   }
   bool has_carried(std::optional<Ticket>& ticket, Size) override { return engine_.has_finished(ticket); }
 
@@ -99,6 +96,7 @@ class AllReduce final : public TeamOperation, Transport {
   const DType type_;
   const Reduction reduction_;
   const Size bytes_;
+  const bool would_sweep_;
   std::optional<Pipeline> pipeline_;  // none if the arguments were bad
   std::optional<Agreement> opening_;
   std::optional<Agreement> closing_;
@@ -108,7 +106,16 @@ class AllReduce final : public TeamOperation, Transport {
 
 std::shared_ptr<TeamOperation> make_all_reduce(Team& team, const Reducing& what, std::optional<Failure> objection) {
   check_has_messages(team);
-  return std::make_shared<AllReduce>(team, what, std::move(objection));
+  return std::make_shared<AllReduce>(team, what, std::move(objection), false);
+}
+
+Transfer all_reduce(Team& team, const Reducing& what, std::optional<Failure> objection) {
+  if (!team.facts().has_messages) check_has_messages(team);
+  const auto reducing = std::make_shared<AllReduce>(team, what, std::move(objection), team.heap().has_dropped_memory());
+  team.start_collective(reducing);
+  team.wait(*reducing);
+  if (reducing->all_would_sweep()) team.heap().sweep();
+  return reducing->conclude();
 }
 
 }  // namespace mfy

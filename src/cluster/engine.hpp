@@ -32,8 +32,17 @@ struct EngineFacts {
   std::optional<Api> heap_api;     // the heap is device memory
   std::optional<Api> message_api;  // messages take device addresses
   std::optional<int> no_rank;      // its own number for nobody
+  bool takes_any_thread = false;   // also while the application calls it on others
   bool outlives_team = true;       // it may write into an unfinished operation after its team has gone
 };
+
+inline constexpr int tag_count = 32768;
+
+/// The engine's tags fall into three ranges. The notes of a message take the user's tag. Its pieces take a lane that
+/// the receiver has picked, so that two messages with one tag never mix theirs. The last lane is the agreements'.
+enum Channel : std::uint8_t { offers, answers, pieces };
+constexpr int engine_tag(Channel channel, int number) { return channel * tag_count + number; }
+inline constexpr int message_lanes = tag_count - 1;
 
 class Engine {
  public:
@@ -49,8 +58,8 @@ class Engine {
   virtual HeapBlock allocate(Size bytes, Size alignment) = 0;
   virtual void free(HeapBlock block) = 0;
 
-  /// Gives no ticket if it has finished already, which may have meant waiting for all ranks.
-  virtual std::optional<Ticket> maximum(std::span<std::int64_t> values) = 0;
+  /// Only for one without messages. It waits for all ranks.
+  virtual void maximum(std::span<std::int64_t> values) = 0;
 
   /// The rest need EngineFacts::has_messages.
   virtual Ticket send(const void* source, Size bytes, int to, int tag) = 0;

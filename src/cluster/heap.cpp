@@ -9,8 +9,9 @@
 namespace mfy {
 namespace {
 
-/// Waits for all queued work on the allocation, the application's own included. A failed stream counts as done.
-void drain(Allocation& allocation) {
+/// Whether `is_done(timeline, tick)` holds for all queued work on the allocation, the application's own included.
+template <class IsDone>
+bool all_work_on(Allocation& allocation, IsDone&& is_done) {
   Snapshot before;
   tell_observers(&Observer::snapshot_uses, allocation, true, before);
   std::vector<Use> uses;
@@ -19,9 +20,22 @@ void drain(Allocation& allocation) {
     allocation.uses.for_each([&](const Use& use) { uses.push_back(use); });
   }
   for (const Use& use : uses) {
-    ignore_errors([&] { use.timeline->wait(use.native ? use.timeline->tick_after_native_work(use.last) : use.last); });
+    if (!is_done(*use.timeline, use.native ? use.timeline->tick_after_native_work(use.last) : use.last)) return false;
   }
   tell_observers(&Observer::completed, before);
+  return true;
+}
+
+/// A failed stream counts as done.
+void drain(Allocation& allocation) {
+  all_work_on(allocation, [](Timeline& timeline, Tick tick) {
+    ignore_errors([&] { timeline.wait(tick); });
+    return true;
+  });
+}
+
+bool is_imported(const Allocation& allocation) {
+  return allocation.host && allocation.device->imports().first_touching(Range::of(allocation.host, allocation.size));
 }
 
 [[noreturn]] void refuse_foreign(Slice slice) {
@@ -77,8 +91,7 @@ void Heap::check_unused(const Entry& entry, int callers_handles) {
       fail(Code::busy, what, Bytes{allocation->size}, ", still has ", others, others == 1 ? " handle" : " handles",
            "; drop its slices, copies, mappings and requests first");
     }
-    if (allocation->host &&
-        allocation->device->imports().first_touching(Range::of(allocation->host, allocation->size))) {
+    if (is_imported(*allocation)) {
       fail(Code::busy, what, Bytes{allocation->size}, ", is the home of an import; drop that first");
     }
   }
@@ -115,6 +128,7 @@ Heap::Entry Heap::add(Call call, Size bytes, Size scratch, Ref<Allocation> host_
   }
   const std::lock_guard lock(mutex_);
   entry.serial = ++last_serial_;
+  is_empty_ = false;
   return entries_.emplace_back(std::move(entry));
 }
 
@@ -122,6 +136,7 @@ void Heap::remove(Entry entry) {
   {
     const std::lock_guard lock(mutex_);
     std::erase_if(entries_, [&](const Entry& other) { return other.serial == entry.serial; });
+    is_empty_ = entries_.empty();
   }
   entry.memory = {};  // the driver lets go before the engine does
   if (team_.facts().has_heap) team_.with_engine([&](Engine& engine) { engine.free(entry.block); });
@@ -197,6 +212,54 @@ void Heap::free_where(Call call, bool only_scratch) {
   };
   team_.agree({.call = call, .failure = failure_of(check_all)}).check();
   for (Entry& entry : going) remove(std::move(entry));
+}
+
+bool Heap::has_no_handle(const Entry& entry) {
+  return (entry.scratch == 0 || entry.scratch_is_dropped) && entry.memory->references.count() == 1;
+}
+
+std::vector<Heap::Entry> Heap::dropped_entries() {
+  std::vector<Entry> dropped = entries_where(has_no_handle);
+  // The pool sees to the work on its own blocks.
+  std::erase_if(dropped, [this](const Entry& entry) {
+    return team_.facts().has_heap &&
+           (is_imported(*entry.memory) || !all_work_on(*entry.memory, std::mem_fn(&Timeline::peek)));
+  });
+  return dropped;
+}
+
+bool Heap::has_dropped_memory() {
+  bool has_any = false;
+  if (!is_empty_) ignore_errors([&] { has_any = !dropped_entries().empty(); });
+  return has_any;
+}
+
+void Heap::sweep() {
+  std::vector<Entry> dropped;
+  ignore_errors([&] { dropped = dropped_entries(); });  // this rank takes part all the same
+  // All ranks have the same entries, in the order of their serials.
+  for (Size after = 0;;) {
+    std::array<Size, Engine::max_values> serials{};
+    std::array<std::int64_t, Engine::max_values> is_kept{};
+    Size count = 0;
+    std::unique_lock lock(mutex_);
+    for (auto next = std::ranges::upper_bound(entries_, after, {}, &Entry::serial);
+         next != entries_.end() && count < serials.size(); ++next, ++count) {
+      after = serials[count] = next->serial;
+      is_kept[count] = std::ranges::binary_search(dropped, after, {}, &Entry::serial) ? 0 : 1;
+    }
+    lock.unlock();
+    if (count == 0) return;
+    team_.maximum(std::span(is_kept).first(count));
+    for (Size i = 0; i < count; ++i) {
+      if (is_kept[i] == 0) remove(std::move(*std::ranges::lower_bound(dropped, serials[i], {}, &Entry::serial)));
+    }
+  }
+}
+
+void Heap::drop_scratch(Size scratch) {
+  const std::lock_guard lock(mutex_);
+  for (Entry& entry : entries_) entry.scratch_is_dropped |= entry.scratch == scratch;
 }
 
 BufferRef Heap::scratch_side(Size scratch, Memory side) {

@@ -29,8 +29,14 @@ class Heap {
   void release_scratch() { free_where(Call::release_scratch, true); }
   void free_all() { free_where(Call::close, false); }
 
-  // These two are local.
+  /// Frees what every rank has dropped.
+  void sweep();
 
+  // These are local.
+
+  /// Whether there is memory with no handle and no unfinished work. Does not wait.
+  bool has_dropped_memory();
+  void drop_scratch(Size scratch);
   BufferRef scratch_side(Size scratch, Memory side);
   HeapBlock locate(Slice slice);
 
@@ -41,6 +47,7 @@ class Heap {
     Ref<Allocation> memory;
     Ref<Allocation> host_side;  // of a scratch
     HeapBlock block;
+    bool scratch_is_dropped = false;
   };
 
   template <class Test>
@@ -50,9 +57,12 @@ class Heap {
   Ref<Allocation> attach(HeapBlock block, Size bytes);
   void remove(Entry entry);
   void free_where(Call call, bool only_scratch);
+  static bool has_no_handle(const Entry& entry);
+  std::vector<Entry> dropped_entries();
   static void check_unused(const Entry& entry, int callers_handles);
 
   Team& team_;
+  std::atomic<bool> is_empty_{true};
   std::mutex mutex_;  // guards all below
   std::vector<Entry> entries_;
   Size last_serial_ = 0;

@@ -22,7 +22,7 @@ class LoneEngine final : public Engine {
   void close() override {}
   HeapBlock allocate(Size, Size) override { refuse_heap(); }
   void free(HeapBlock) override { refuse_heap(); }
-  std::optional<Ticket> maximum(std::span<std::int64_t>) override { return {}; }
+  void maximum(std::span<std::int64_t>) override {}
 
   Ticket send(const void* source, Size bytes, int, int tag) override {
     sends_.push_back({++last_, tag, Range::of(source, bytes)});

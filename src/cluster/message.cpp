@@ -2,101 +2,128 @@
 
 #include <cstring>
 
-#include "cluster/pipeline.hpp"
-
 namespace mfy {
 namespace {
-
-/// The engine's tags fall into three ranges. Notes take the user's tag; pieces take a lane that the receiver has
-/// picked, so that two messages with one tag never mix theirs.
-enum Channel : std::uint8_t { offers, answers, pieces };
-int engine_tag(Channel channel, int number) { return channel * Team::tag_count + number; }
 
 struct Note {
   Size size = 0;
   std::int32_t lane = 0;  // an answer's
-  std::uint16_t stages = 0;
-  std::uint16_t is_inline = 0;  // an offer's: the message follows it
+  std::uint8_t stages = 0;
+  std::uint8_t is_inline = 0;  // an offer's: the message follows it
+  std::uint16_t refusal = 0;   // a Code; why follows it
 };
 
-// With its note and MPI's own header, this still fits the 4 KiB that Open MPI sends through shared memory at once.
-constexpr Size inline_up_to = 3968;
+constexpr Size longest_reason = 240;
 
-struct Offer {
+struct Answer {
   Note note;
-  std::array<std::byte, inline_up_to> bytes;
+  std::array<char, longest_reason> reason;
 };
 
 /// The notes that the two ends exchange, and the pieces that follow if they fit.
 class Message : public TeamOperation, protected Transport {
  public:
+  Message(Team& team, Stream& stream, const MessageEnd& own, bool always_packs)
+      : team_(team), envelope_(own.envelope), sends_(own.sends) {
+    if (own.refusal) {
+      failure = own.refusal;
+    } else {
+      pipeline_.emplace(team, stream, own.payload, access_for(own, always_packs), *this);
+    }
+  }
+
+  /// Small messages come inline, and only the CPU can unpack those.
+  static MessageAccess access_for(const MessageEnd& own, bool always_packs) {
+    return {own.sends, !own.sends, own.payload.bytes() > inline_up_to, own.envelope.forced, always_packs};
+  }
+
   bool advance() final {
-    if (!engine().has_finished(their_note_, &received_)) {
-      pipeline_.prepare();
-      return false;
+    if (their_note_) {
+      if (!engine().has_finished(their_note_, &received_)) {
+        if (pipeline_) pipeline_->prepare();
+        return false;
+      }
+      if (!sends_) std::memcpy(&offer_, offer_memory_->data(), sizeof offer_);
     }
-    const bool fits = offer_.note.size == answer_.size;
-    if (!(fits ? move_pieces() : pipeline_.give_up()) || !engine().has_finished(own_note_)) return false;
-    end();
+    const bool fits = pipeline_ && offer_.size == answer_.note.size && (offer_.refusal | answer_.note.refusal) == 0;
+    if (pipeline_ && !(fits ? move_pieces(*pipeline_) : pipeline_->give_up())) return false;
+    if (!engine().has_finished(own_note_)) return false;
     if (fits) {
-      failure = pipeline_.failure;
-      moved = pipeline_.transfer();
-      return true;
+      failure = pipeline_->failure;
+      moved = pipeline_->transfer();
+    } else if (!failure) {
+      failure = failure_of([this] { explain_misfit(); });
     }
-    const int own = team_.facts().rank;
-    failure.emplace(Code::size_mismatch,
-                    text("rank ", sends_ ? own : envelope_.peer, " sends ", Bytes{offer_.note.size}, " with tag ",
-                         envelope_.tag, " and rank ", sends_ ? envelope_.peer : own, " receives ", Bytes{answer_.size},
-                         "; nothing was written. To send or receive a part, take a slice"));
+    if (!sends_) team_.return_lane(answer_.note.lane);
+    team_.return_note_memory(std::move(offer_memory_));
     return true;
   }
 
-  void let_go() noexcept final { pipeline_.let_go(); }
+  void let_go() noexcept final {
+    if (pipeline_) pipeline_->let_go();
+  }
 
  protected:
-  // Small messages come inline, and only the CPU can unpack those.
-  Message(Team& team, Stream& stream, Slice slice, Envelope envelope, bool sends)
-      : team_(team),
-        envelope_(envelope),
-        sends_(sends),
-        pipeline_(team, stream, slice, {sends, !sends, slice.size > inline_up_to, envelope.forced}) {}
-
   Engine& engine() { return team_.engine(); }
-  Note own_note() const { return {pipeline_.size(), 0, pipeline_.is_staged(), false}; }
-  int piece_tag() const { return engine_tag(pieces, answer_.lane); }
-  virtual void end() {}
+  int piece_tag() const { return engine_tag(pieces, answer_.note.lane); }
+  std::byte* after_offer() const { return offer_memory_->data() + sizeof(Note); }
+
+  /// Returns how much it has written to `reason`.
+  Size fill_in(Note& note, void* reason) const {
+    if (pipeline_) note = {pipeline_->size(), 0, pipeline_->is_staged()};
+    if (!failure) return 0;
+    note.refusal = static_cast<std::uint16_t>(failure->code());
+    return std::string_view(failure->what()).copy(static_cast<char*>(reason), longest_reason);
+  }
 
   Team& team_;
   const Envelope envelope_;
   const bool sends_;
-  Pipeline pipeline_;
+  std::optional<Pipeline> pipeline_;  // none if it was refused
   std::optional<Ticket> own_note_;
   std::optional<Ticket> their_note_;
-  Size received_ = 0;
-  Note answer_;
-  Offer offer_;
+  Note offer_;
+  NoteMemory offer_memory_;  // the offer as it travels, and what follows it
+  Answer answer_;
 
  private:
-  bool move_pieces() {
-    if (sends_ && offer_.note.is_inline) return true;
-    return pipeline_.advance(*this, offer_.note.stages || answer_.stages);
+  bool move_pieces(Pipeline& pipeline) {
+    return (sends_ && offer_.is_inline) || pipeline.advance(*this, offer_.stages || answer_.note.stages);
   }
+
+  [[noreturn]] void explain_misfit() const {
+    if (const std::uint16_t code = sends_ ? answer_.note.refusal : offer_.refusal) {
+      const char* const reason = sends_ ? answer_.reason.data() : reinterpret_cast<const char*>(after_offer());
+      fail(static_cast<Code>(code), "rank ", envelope_.peer, " could not ", sends_ ? "receive" : "send",
+           " the message with tag ", envelope_.tag, ": ", std::string_view(reason, received_ - sizeof(Note)));
+    }
+    const int own = team_.facts().rank;
+    fail(Code::size_mismatch, "rank ", sends_ ? own : envelope_.peer, " sends ", Bytes{offer_.size}, " with tag ",
+         envelope_.tag, " and rank ", sends_ ? envelope_.peer : own, " receives ", Bytes{answer_.note.size},
+         "; nothing was written. To send or receive a part, take a slice");
+  }
+
+  Size received_ = 0;
 };
 
 class Send final : public Message {
  public:
-  Send(Team& team, Stream& stream, Slice source, Envelope envelope) : Message(team, stream, source, envelope, true) {}
+  using Message::Message;
 
   void begin() override {
     team_.balance().add_send(team_.facts().rank, envelope_.peer, envelope_.tag);
-    offer_.note = own_note();
-    const std::byte* const bytes = pipeline_.size() <= inline_up_to ? pipeline_.readable_now() : nullptr;
-    offer_.note.is_inline = bytes != nullptr;
-    if (bytes) std::memcpy(offer_.bytes.data(), bytes, pipeline_.size());
-    const Size length = sizeof(Note) + (bytes ? pipeline_.size() : 0);
-    own_note_ = engine().send(&offer_, length, envelope_.peer, engine_tag(offers, envelope_.tag));
+    offer_memory_ = team_.take_note_memory();
+    Size length = fill_in(offer_, after_offer());
+    if (const std::byte* const bytes = pipeline_ && offer_.size <= inline_up_to ? pipeline_->fetch_now() : nullptr) {
+      offer_.is_inline = 1;
+      length = offer_.size;
+      std::memcpy(after_offer(), bytes, length);
+    }
+    std::memcpy(offer_memory_->data(), &offer_, sizeof offer_);
+    own_note_ =
+        engine().send(offer_memory_->data(), sizeof offer_ + length, envelope_.peer, engine_tag(offers, envelope_.tag));
     their_note_ = engine().receive(&answer_, sizeof answer_, envelope_.peer, engine_tag(answers, envelope_.tag));
-    pipeline_.prepare();
+    if (pipeline_ && !offer_.is_inline) pipeline_->prepare();
   }
 
  private:
@@ -109,32 +136,31 @@ class Send final : public Message {
 
 class Receive final : public Message {
  public:
-  Receive(Team& team, Stream& stream, Slice destination, Envelope envelope)
-      : Message(team, stream, destination, envelope, false) {}
+  using Message::Message;
 
   void begin() override {
     team_.balance().add_receive(envelope_.peer, team_.facts().rank, envelope_.tag);
-    answer_ = own_note();
-    answer_.lane = team_.take_lane();
-    their_note_ = engine().receive(&offer_, sizeof offer_, envelope_.peer, engine_tag(offers, envelope_.tag));
-    own_note_ = engine().send(&answer_, sizeof answer_, envelope_.peer, engine_tag(answers, envelope_.tag));
+    offer_memory_ = team_.take_note_memory();
+    const Size length = sizeof(Note) + fill_in(answer_.note, answer_.reason.data());
+    answer_.note.lane = team_.take_lane();
+    own_note_ = engine().send(&answer_, length, envelope_.peer, engine_tag(answers, envelope_.tag));
+    their_note_ = engine().receive(offer_memory_->data(), offer_memory_->size(), envelope_.peer,
+                                   engine_tag(offers, envelope_.tag));
   }
 
  private:
-  void end() override { team_.return_lane(answer_.lane); }
-
   std::optional<Ticket> carry(std::byte* data, Size bytes) override {
-    if (!offer_.note.is_inline) return engine().receive(data, bytes, envelope_.peer, piece_tag());
-    std::memcpy(data, offer_.bytes.data(), bytes);
+    if (!offer_.is_inline) return engine().receive(data, bytes, envelope_.peer, piece_tag());
+    std::memcpy(data, after_offer(), bytes);
     return {};
   }
 
   bool has_carried(std::optional<Ticket>& ticket, Size bytes) override {
     Size received = bytes;
     if (!engine().has_finished(ticket, &received)) return false;
-    if (received != bytes && !pipeline_.failure) {
-      pipeline_.failure.emplace(Code::driver, text("rank ", envelope_.peer, " could not read the ",
-                                                   Bytes{pipeline_.size()}, " that it sends; its own error says why"));
+    if (received != bytes && pipeline_ && !pipeline_->failure) {
+      pipeline_->failure.emplace(Code::driver, text("rank ", envelope_.peer, " could not read the ", Bytes{offer_.size},
+                                                    " that it sends; its own error says why"));
     }
     return true;
   }
@@ -147,18 +173,32 @@ class ToNobody final : public TeamOperation {
   }
 };
 
-template <class Kind>
-std::shared_ptr<TeamOperation> make(Team& team, Stream& stream, Slice slice, Envelope envelope) {
-  check_has_messages(team);
-  if (envelope.tag < 0 || envelope.tag >= Team::tag_count) {
-    fail(Code::out_of_range, "the tag is ", envelope.tag, "; tags go from 0 to ", Team::tag_count - 1);
-  }
-  if (is_nobody(team, envelope.peer)) return std::make_shared<ToNobody>();
-  if (envelope.peer < 0 || envelope.peer >= team.facts().size) {
+void check_envelope(const Team& team, const Envelope& envelope) {
+  if (envelope.tag < 0 || envelope.tag >= tag_count)
+    fail(Code::out_of_range, "the tag is ", envelope.tag, "; tags go from 0 to ", tag_count - 1);
+  if (!is_nobody(team, envelope.peer) && (envelope.peer < 0 || envelope.peer >= team.facts().size)) {
     fail(Code::out_of_range, "there is no rank ", envelope.peer, " in a team of ", team.facts().size,
          "; for nobody, pass no_rank");
   }
-  return std::make_shared<Kind>(team, stream, slice, envelope);
+}
+
+/// Whether the send of an exchange must be packed, since its elements may lie among those that are received.
+bool needs_packing(const Team& team, const MessageEnd& send, const MessageEnd& receive) {
+  const auto location = [&](const MessageEnd& end) {
+    return Endpoint::of(team.device(), end.payload.slice).location();
+  };
+  if (is_nobody(team, send.envelope.peer) || is_nobody(team, receive.envelope.peer) || send.payload.bytes() == 0 ||
+      receive.payload.bytes() == 0 || !shift_between(location(send), location(receive))) {
+    return false;
+  }
+  if (send.payload.packing || receive.payload.packing) return true;
+  fail(Code::overlap, "the source and the destination of the exchange overlap; receive into another buffer");
+}
+
+std::shared_ptr<TeamOperation> operation_for(Team& team, Stream& stream, const MessageEnd& end, bool packs) {
+  if (is_nobody(team, end.envelope.peer)) return std::make_shared<ToNobody>();
+  if (end.sends) return std::make_shared<Send>(team, stream, end, packs);
+  return std::make_shared<Receive>(team, stream, end, false);
 }
 
 }  // namespace
@@ -170,12 +210,38 @@ void check_has_messages(Team& team) {
        " has no messages; use that engine's own calls on symmetric memory, or a team on MPI");
 }
 
-std::shared_ptr<TeamOperation> make_send(Team& team, Stream& stream, Slice source, Envelope envelope) {
-  return make<Send>(team, stream, source, envelope);
-}
-
-std::shared_ptr<TeamOperation> make_receive(Team& team, Stream& stream, Slice destination, Envelope envelope) {
-  return make<Receive>(team, stream, destination, envelope);
+std::array<std::shared_ptr<TeamOperation>, 2> start_messages(
+    Team& team, Stream& stream, std::span<MessageEnd> ends,
+    const std::function<void(const std::shared_ptr<TeamOperation>&)>& before_start) {
+  if (!team.facts().has_messages) check_has_messages(team);
+  std::optional<Failure> refusal;
+  for (const MessageEnd& end : ends) {
+    check_envelope(team, end.envelope);
+    if (!refusal) refusal = end.refusal;
+    if (!refusal && end.envelope.forced != Route::none && !is_nobody(team, end.envelope.peer))
+      Pipeline::plan(team, end.payload, Message::access_for(end, false));
+  }
+  std::array<std::shared_ptr<TeamOperation>, 2> made;
+  const auto make_all = [&] {
+    const bool packs = ends.size() == 2 && needs_packing(team, ends[0], ends[1]);
+    for (Size i = 0; i < ends.size(); ++i) made[i] = operation_for(team, stream, ends[i], packs);
+    if (before_start) before_start(made[0]);
+  };
+  if (!refusal) refusal = failure_of(make_all);
+  if (!refusal) {
+    team.start_messages(std::span(made).first(ends.size()));
+    return made;
+  }
+  // A rank's message to itself has no other end that needs telling.
+  Size count = 0;
+  made = {};
+  for (MessageEnd& end : ends) {
+    end.refusal = refusal;
+    if (end.envelope.peer != team.facts().rank) made[count++] = operation_for(team, stream, end, false);
+  }
+  team.start_messages(std::span(made).first(count));
+  team.leave_to_advance();
+  throw Failure(*refusal);
 }
 
 }  // namespace mfy

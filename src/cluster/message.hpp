@@ -1,8 +1,9 @@
 // Sends and receives. The two ends first tell each other their sizes, so that a mismatch is an error at both and writes
-// nothing. These notes cross on the way and the sender's carries a small message with it, so they add no round trip.
+// nothing. These notes cross on the way and the sender's carries a small message with it, so they add no round trip. An
+// end whose memory is refused sends a note too, which says why.
 #pragma once
 
-#include "cluster/team.hpp"
+#include "cluster/pipeline.hpp"
 
 namespace mfy {
 
@@ -17,9 +18,19 @@ struct Envelope {
   Route forced = Route::none;
 };
 
-/// Each checks its arguments, and gives an operation for Team::start_messages.
-std::shared_ptr<TeamOperation> make_send(Team& team, Stream& stream, Slice source, Envelope envelope);
-std::shared_ptr<TeamOperation> make_receive(Team& team, Stream& stream, Slice destination, Envelope envelope);
+/// One end of a message.
+struct MessageEnd {
+  bool sends = false;
+  Envelope envelope{};
+  Payload payload{};
+  std::optional<Failure> refusal{};  // of its memory, beside which the payload is not looked at
+};
+
+/// Starts one end, or a send and a receive that fail together. A wrong envelope starts nothing. If memory is refused,
+/// this fails too, and so will the other ranks' ends. `before_start` is given each operation, and may fail.
+std::array<std::shared_ptr<TeamOperation>, 2> start_messages(
+    Team& team, Stream& stream, std::span<MessageEnd> ends,
+    const std::function<void(const std::shared_ptr<TeamOperation>&)>& before_start = {});
 
 /// Fails if the team cannot be used, or its engine has no messages.
 void check_has_messages(Team& team);

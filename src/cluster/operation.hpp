@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/failure.hpp"
-#include "device/route.hpp"
+#include "device/observed.hpp"
 
 namespace mfy {
 
@@ -23,9 +23,17 @@ class TeamOperation {
   /// Drops its buffers, under no lock.
   virtual void let_go() noexcept {}
 
+  /// Once it has finished: the program is told so, and gets what it moved or its failure.
+  Transfer conclude() {
+    if (observed) observed->learned(!failure, false);
+    if (failure) throw Failure(*failure);
+    return moved;
+  }
+
   std::atomic<bool> finished{false};  // set after let_go; the two below may then be read
   std::optional<Failure> failure;
   Transfer moved;
+  std::optional<Observations> observed;
 };
 
 }  // namespace mfy

@@ -1,7 +1,9 @@
 // Passes a buffer through an engine piece by piece. Where the engine cannot address it, each piece is copied out to a
-// ring of pinned slots, or in from it, while the engine carries others.
+// ring of pinned slots, or in from it, while the engine carries others. A tensor that is not row-major and without gaps
+// is packed whole, on its user's stream and so before their later work, and is unpacked once all of it has come.
 #pragma once
 
+#include "cluster/payload.hpp"
 #include "cluster/team.hpp"
 
 namespace mfy {
@@ -22,6 +24,7 @@ struct MessageAccess {
   bool writes = false;
   bool takes_device_addresses = false;
   Route forced = Route::none;
+  bool always_packs = false;  // its source is about to be overwritten
 };
 
 /// A copy that fails does not stop it, as the other ranks would wait for ever: it sets `failure` and goes on.
@@ -31,19 +34,24 @@ class Pipeline {
   /// the CPU's last cache.
   static constexpr Size staged_piece = mib;
 
-  /// Checks the buffer, and sets staging aside. The pieces come after the work queued so far on `stream`.
-  Pipeline(Team& team, Stream& stream, Slice slice, MessageAccess how);
+  /// Fails if the forced route cannot carry it.
+  static Transfer plan(const Team& team, const Payload& payload, const MessageAccess& how);
 
-  Size size() const { return buffer_.slice.size; }
-  bool is_staged() const { return static_cast<bool>(staging_.reference); }
+  /// Checks the memory, sets staging aside, and tells the observers of `operation`. The pieces come after the work
+  /// queued so far on `stream`.
+  Pipeline(Team& team, Stream& stream, const Payload& payload, MessageAccess how, TeamOperation& operation);
+
+  Size size() const { return transfer_.bytes; }
+  bool is_staged() const { return transfer_.route == Route::staged; }
   Transfer transfer() const { return transfer_; }
-  /// The bytes, if the CPU may read them at once.
-  const std::byte* readable_now() const { return gate_ ? nullptr : host_; }
 
   // The rest run under the team's lock.
 
   /// Copies ahead. Returns whether the stream is ready, and the first piece with it.
   bool prepare();
+  /// For one that fits a piece: its bytes in host memory, or null if the stream has not got there or a copy has failed.
+  /// It waits for their download.
+  const std::byte* fetch_now();
   /// `anyone_stages` is the same at both ends, and in every call. Returns whether all pieces are through.
   bool advance(Transport& transport, bool anyone_stages);
   /// In place of `advance`. Returns whether the copies that `prepare` made are over.
@@ -62,22 +70,26 @@ class Pipeline {
     std::optional<Ticket> ticket;
   };
 
-  void choose_route();
   void set_staging_aside();
+  void observe(Stream& stream, TeamOperation& operation);
+  Endpoints packing_ends(Device& device) const;
+  template <class Shape>
+  void copy_aside(bool outbound, const Endpoints& ends, const Shape& shape, Ref<Event>& done);
   bool has_happened(Ref<Event>& event);
   Size piece_count() const { return divide_up(size(), piece_); }
-  Slice piece(Size index) const;
-  Slice slot_for(Size index) const { return staging_.slice.part(index % depth * piece_, piece(index).size); }
+  Size piece_bytes(Size index) const { return std::min(piece_, size() - index * piece_); }
+  Slice slot_for(Size index) const { return staging_.slice.part(index % depth * piece_, piece_bytes(index)); }
   void copy_piece(Size index, bool outbound);
   void fetch();
 
   Team& team_;
   const MessageAccess access_;
   BufferRef buffer_;
-  BufferRef staging_;
-  Ref<Event> gate_;
-  std::byte* host_ = nullptr;    // where the CPU reaches the buffer, unless it is staged
-  std::byte* direct_ = nullptr;  // where the engine does
+  std::optional<Strides> packing_;
+  BufferRef staging_;  // the slots, or the packed copy
+  Ref<Event> gate_, unpacked_;
+  std::byte* direct_ = nullptr;  // where the engine finds the bytes, unless they are staged
+  bool is_unpacking_ = false;
   Transfer transfer_;
 
   Size piece_ = staged_piece;

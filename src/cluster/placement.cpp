@@ -3,6 +3,7 @@
 #include <sys/utsname.h>
 
 #include "base/settings.hpp"
+#include "cluster/small_reduction.hpp"
 
 namespace mfy {
 
@@ -16,8 +17,9 @@ void find_place_on_node(Engine& engine) {
   for (int first = 0; first < facts.size; first += step) {
     std::vector<std::int64_t> names(static_cast<Size>(std::min(step, facts.size - first)), -1);
     if (facts.rank >= first && facts.rank < first + step) names[static_cast<Size>(facts.rank - first)] = own;
-    for (auto ticket = engine.maximum(names); !engine.has_finished(ticket);) std::this_thread::yield();
-    for (int rank = first; const std::int64_t name : names) {
+    SmallReduction greatest;
+    for (greatest.start(engine, names); !greatest.advance();) std::this_thread::yield();
+    for (int rank = first; const std::int64_t name : greatest.result()) {
       if (rank++ == facts.rank) facts.node_rank = facts.node_size;
       if (name == own) ++facts.node_size;
     }

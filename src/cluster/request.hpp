@@ -3,31 +3,34 @@
 
 #include <thread>
 
+#include "cluster/payload.hpp"
 #include "cluster/team.hpp"
 #include "device/request.hpp"
 
 namespace mfy {
 
 /// Waits for the operation, and reports its failure.
-inline Transfer outcome_of(Team& team, const TeamOperation& operation) {
+inline Transfer outcome_of(Team& team, TeamOperation& operation) {
   team.wait(operation);
-  if (operation.failure) throw Failure(*operation.failure);
-  return operation.moved;
+  return operation.conclude();
 }
 
 class TeamRequest final : public Request {
  public:
   TeamRequest(Team& team, std::shared_ptr<TeamOperation> operation) : team_(team), operation_(std::move(operation)) {}
   ~TeamRequest() override {
-    if (waits_when_dropped_) ignore_errors([this] { team_->wait(*operation_); });
+    if (!is_started_) return;
+    if (waits_when_dropped_ || operation_->finished) ignore_errors([this] { outcome_of(*team_, *operation_); });
   }
 
-  /// The operation has been started, on this buffer.
-  void started_on(Slice buffer) {
+  /// The operation has been started, on this memory.
+  void started_on(const Payload& payload) {
     // The user takes the last drop of such memory as leave to free it.
-    const auto* const external = dynamic_cast<const ExternalAllocation*>(buffer.allocation);
+    const auto* const external = dynamic_cast<const ExternalAllocation*>(payload.slice.allocation);
     waits_when_dropped_ = external && external->waits_when_dropped;
-    bytes_ = buffer.size;
+    bytes_ = payload.bytes();
+    is_started_ = true;
+    team_->leave_to_advance();
   }
 
   Device& device() const override { return team_->device(); }
@@ -35,6 +38,7 @@ class TeamRequest final : public Request {
     if (deadline == no_deadline) team_->wait(*operation_);
     while (!team_->has_finished(*operation_)) {
       if (Clock::now() >= deadline) return false;
+      do_side_work();
       std::this_thread::yield();
     }
     return true;
@@ -55,6 +59,7 @@ class TeamRequest final : public Request {
   const Ref<Team> team_;
   const std::shared_ptr<TeamOperation> operation_;
   Size bytes_ = 0;
+  bool is_started_ = false;
   bool waits_when_dropped_ = false;
 };
 

@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "cluster/placement.hpp"
+#include "cluster/progress.hpp"
 #include "cluster/team_scratch.hpp"
 
 namespace mfy {
@@ -27,6 +28,21 @@ class Poll final : public TeamOperation {
   Engine& engine_;
   Vote vote_;
   std::optional<Agreement> agreement_;
+};
+
+class Maximum final : public TeamOperation {
+ public:
+  Maximum(Engine& engine, std::span<const std::int64_t> values) : engine_(engine), values_(values) {}
+  bool advance() override {
+    if (!values_.empty()) reduction.start(engine_, std::exchange(values_, {}));
+    return reduction.advance();
+  }
+
+  SmallReduction reduction;
+
+ private:
+  Engine& engine_;
+  std::span<const std::int64_t> values_;
 };
 
 /// Adds up the balances of all ranks.
@@ -64,6 +80,7 @@ struct Abandoned {
 Team::Team(std::unique_ptr<Engine> engine, Ref<Device> device)
     : device_(std::move(device)), engine_(std::move(engine)), heap_(*this) {
   per_process<Abandoned>();  // now, so that the destructor needs no memory
+  enlist(*this);
 }
 
 Ref<Team> Team::create(std::unique_ptr<Engine> engine, Device* given, std::optional<Failure> objection) {
@@ -86,6 +103,7 @@ Ref<Team> Team::create(std::unique_ptr<Engine> engine, Device* given, std::optio
 }
 
 Team::~Team() {
+  delist(*this);
   if (!facts().outlives_team) return;
   ignore_errors([&] {
     auto& abandoned = per_process<Abandoned>();
@@ -157,19 +175,20 @@ void Team::check_locked() {
 /// After a failure in mid-operation the ranks are out of step, so it sticks.
 template <class Step>
 void Team::guarding_engine(Step&& step) {
+  const Uninterruptible scope;  // which would come back into the team
   if (!breakage_) breakage_ = failure_of(step);
   if (breakage_) wait_out_staging();
   if (breakage_) throw Failure(*breakage_);
 }
 
-void Team::start_messages(std::initializer_list<std::shared_ptr<TeamOperation>> messages) {
+void Team::start_messages(std::span<const std::shared_ptr<TeamOperation>> messages) {
   const std::lock_guard lock(mutex_);
   check_locked();
-  if (messages_.size() + messages.size() > tag_count) {  // there are no more lanes
-    fail(Code::busy, "the team has ", messages_.size(), " unfinished messages, and its limit is ", tag_count,
+  if (messages_.size() + messages.size() > message_lanes) {
+    fail(Code::busy, "the team has ", messages_.size(), " unfinished messages, and its limit is ", message_lanes,
          "; wait for some of them");
   }
-  messages_.insert(messages_.end(), messages);
+  messages_.insert(messages_.end(), messages.begin(), messages.end());
   guarding_engine([&] {
     for (const auto& message : messages) message->begin();
   });
@@ -181,48 +200,107 @@ void Team::start_collective(const std::shared_ptr<TeamOperation>& collective) {
   collectives_.push_back(collective);
 }
 
-void Team::advance() {
-  struct Over {
-    ~Over() {
-      for (const auto& operation : list) {
-        operation->let_go();
-        operation->finished.store(true, std::memory_order_release);
-      }
-    }
-    Operations list;
-  } over;  // ends after the lock
-  const std::lock_guard lock(mutex_);
+void Team::advance_locked() {
   guarding_engine([&] {
     for (auto next = messages_.begin(); next != messages_.end();) {
       const auto message = next++;
-      if ((*message)->advance()) over.list.splice(over.list.end(), messages_, message);
+      if ((*message)->advance()) over_.splice(over_.end(), messages_, message);
     }
     while (!collectives_.empty() && collectives_.front()->advance()) {
-      over.list.splice(over.list.end(), collectives_, collectives_.begin());
+      over_.splice(over_.end(), collectives_, collectives_.begin());
     }
   });
 }
 
-bool Team::has_finished(const TeamOperation& operation) {
-  if (operation.finished.load(std::memory_order_acquire)) return true;
+void Team::advance() {
+  Operations over;
+  std::unique_lock lock(mutex_);
+  const std::optional<Failure> failure = failure_of([&] { advance_locked(); });
+  over.swap(over_);
+  if (messages_.empty() && collectives_.empty()) left_by_.store({}, std::memory_order_relaxed);
+  lock.unlock();
+  for (const auto& operation : over) {
+    if (operation->observed)
+      operation->observed->end(operation->moved, operation->failure ? &*operation->failure : nullptr);
+    operation->let_go();
+    operation->finished.store(true, std::memory_order_release);
+  }
+  if (failure) throw Failure(*failure);
+}
+
+void Team::progress() {
   check();
   advance();
+}
+
+void Team::leave_to_advance() noexcept {
+  {
+    const std::lock_guard lock(mutex_);
+    if (messages_.empty() && collectives_.empty() && over_.empty()) return;
+    left_by_.store(std::this_thread::get_id(), std::memory_order_relaxed);
+  }
+  advance_in_waits();
+  if (facts().takes_any_thread) ignore_errors(advance_on_progress_thread);
+}
+
+bool Team::advance_for_this_thread() noexcept {
+  const auto is_ours = [this] { return left_by_.load(std::memory_order_relaxed) == std::this_thread::get_id(); };
+  return is_ours() && ignore_errors([this] { progress(); }) && is_ours();
+}
+
+Polled Team::advance_in_background() noexcept {
+  if (!facts().takes_any_thread) return Polled::finished;
+  const std::unique_lock lock(mutex_, std::try_to_lock);
+  if (!lock) return Polled::waiting;
+  const auto is_idle = [this] { return messages_.empty() && collectives_.empty(); };
+  const auto step = [this] {
+    check_locked();
+    advance_locked();
+  };
+  if (is_idle() || !ignore_errors(step) || is_idle()) return Polled::finished;
+  return std::exchange(has_moved_, false) ? Polled::moved : Polled::waiting;
+}
+
+bool Team::has_finished(const TeamOperation& operation) {
+  if (operation.finished.load(std::memory_order_acquire)) return true;
+  progress();
   return operation.finished.load(std::memory_order_acquire);
 }
 
 void Team::wait(const TeamOperation& operation) {
   if (has_finished(operation)) return;
   for (Size round = 0; !operation.finished.load(std::memory_order_acquire); ++round) {
-    if (round >= rounds_before_yielding) std::this_thread::yield();
+    if (round >= rounds_before_yielding) {
+      do_side_work();  // another rank may need a message of another team first
+      std::this_thread::yield();
+    }
     advance();
   }
 }
 
 Verdict Team::agree(Vote vote) {
+  vote.would_sweep = heap_.has_dropped_memory();
   const auto poll = std::make_shared<Poll>(*engine_, std::move(vote));
   start_collective(poll);
   wait(*poll);
+  if (poll->verdict.all_would_sweep) heap_.sweep();
   return poll->verdict;
+}
+
+void Team::maximum(std::span<std::int64_t> values) {
+  const auto step = std::make_shared<Maximum>(*engine_, values);
+  start_collective(step);
+  wait(*step);
+  std::ranges::copy(step->reduction.result(), values.begin());
+}
+
+NoteMemory Team::take_note_memory() {
+  if (spare_note_count_ == 0) return std::make_unique_for_overwrite<NoteMemory::element_type>();
+  return std::move(spare_notes_[--spare_note_count_]);
+}
+
+void Team::return_note_memory(NoteMemory memory) noexcept {
+  if (memory && spare_note_count_ < spare_notes_.size()) spare_notes_[spare_note_count_++] = std::move(memory);
 }
 
 Stream& Team::staging_stream(bool outbound) {

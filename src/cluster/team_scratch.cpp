@@ -66,6 +66,7 @@ void unbind_scratch(Size id) {
   std::unique_lock lock(table.mutex);
   const auto unbound = table.entries.extract(id);
   lock.unlock();
+  if (unbound) unbound.mapped().team->heap().drop_scratch(unbound.mapped().scratch);
 }
 
 void unbind_all_scratch(const Team& team) {

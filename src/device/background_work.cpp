@@ -75,6 +75,7 @@ bool BackgroundWork::reaches(Phase phase, Clock::time_point deadline) {
 }
 
 bool BackgroundWork::await(Phase phase, Clock::time_point deadline) {
+  if (has_side_work()) poll_until([&] { return phase_ >= phase || !has_side_work(); }, deadline);
   while (is_interruptible() && deadline - Clock::now() > interrupt_period) {
     if (reaches(phase, deadline_after(interrupt_period))) return true;
     check_interrupt();

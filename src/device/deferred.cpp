@@ -44,7 +44,7 @@ template <class Test>
 bool drain_where(Test wanted) {
   const Ticks ticks = ticks_where(per_process<Deferred>(), wanted);
   for (const auto& [timeline, tick] : ticks) {
-    if (is_interruptible()) ignore_errors([&] { timeline->wait(tick); });
+    if (waits_by_polling()) ignore_errors([&] { timeline->wait(tick); });
     check_interrupt();
     timeline->wait_ignoring_errors(tick);
   }

@@ -39,7 +39,10 @@ bool Timeline::has_passed(const TickFence& point, Effort effort) {
 }
 
 void Timeline::pass(const TickFence& point) {
-  if (is_interruptible()) poll_until([&] { return has_passed(point, Effort::push); });
+  // A device that runs its work only when asked would run it all on this thread, so the side work has its turn first.
+  constexpr int rounds_before_late_work = 32;
+  for (int round = 0; has_side_work() && runs_late_ && round < rounds_before_late_work; ++round) do_side_work();
+  if (waits_by_polling()) poll_until([&] { return !waits_by_polling() || has_passed(point, Effort::push); });
   if (!reached(point.tick)) watching(point.tick, [&] { point.fence->wait(); });
   complete(point.tick);
 }

@@ -126,7 +126,7 @@ class alignas(cache_line) Timeline {
   /// The part of a later `drain` that can be interrupted, for a call that has queued nothing on its caller's memory
   /// yet. It does nothing on other threads, and leaves any failure to that drain.
   void await_earlier_work() {
-    if (is_interruptible()) [[unlikely]] {
+    if (waits_by_polling()) [[unlikely]] {
       poll_earlier_work();
     }
   }

@@ -3,10 +3,12 @@
 #include <bit>
 
 #include "base/cpu/cpu_copy.hpp"
+#include "buffer/allocate.hpp"
 #include "device/observed.hpp"
 #include "transfer/commands.hpp"
 #include "transfer/scheduler/job.hpp"
 #include "transfer/scheduler/staged_copy.hpp"
+#include "transfer/strided_copy.hpp"
 
 namespace mfy {
 namespace {
@@ -80,6 +82,29 @@ void fill(Stream& stream, Slice to, Pattern element) {
   observed(stream, {"fill", Operation::Kind::other, Timing::queued, {&touch, 1}}, [&] {
     on_owning_device(stream, end, [&](Stream& near) { fill_end(near, end, to.size, shortest_period(element)); });
   });
+}
+
+void fill(Stream& stream, const Array& to, Pattern element) {
+  stream.timeline().check();
+  const Layout& layout = to.layout();
+  if (layout.dtype.size_bits() != 8 * element.size())
+    fail(Code::size_mismatch, "the value has ", Bytes{element.size()}, ", and the elements are of ", layout.dtype);
+  if (layout.elements() == 0) return;
+  if (to.end.is_range) fail(Code::unsupported, "a fill takes a tensor or a buffer, and not plain host memory");
+  Strides shape = paired(layout, layout).ordered_by(destination);
+  if (shape.axes.empty()) return fill(stream, to.end.slice.part(shape.offset[destination], shape.run), element);
+  // One run is filled, and copied to each.
+  const Slice& slice = to.end.slice;
+  const bool is_host = slice.is_host_memory();
+  const BufferRef run(allocate(is_host ? stream.device() : *slice.allocation->device,
+                               is_host ? Memory::pinned : Memory::device, {.bytes = shape.run}),
+                      0, shape.run);
+  shape.offset[source] = 0;
+  for (Strides::Axis& axis : shape.axes) axis.stride[source] = 0;
+  const CheckedCopy<Strides> copies =
+      check_strided_copy(stream, {Endpoint::of(stream.device(), run.slice), to.end}, layout, std::move(shape));
+  fill(stream, run.slice, element);
+  carry_out(stream, copies, {});
 }
 
 }  // namespace mfy

@@ -78,6 +78,8 @@ struct World {
       return buffer().release_c().allocation;
     else if constexpr (std::is_same_v<T, const mfy_layout*>)
       return layout.c_handle();
+    else if constexpr (std::is_same_v<T, const mfy_array*>)
+      return new mfy_array{nullptr, valid<mfy_buffer>(), nullptr, valid<mfy_dtype>(), 0, nullptr, nullptr};
     else if constexpr (std::is_same_v<T, mfy_dtype>)
       return layout.dtype().c_handle();
     else if constexpr (std::is_same_v<T, mfy_pieces>)
@@ -230,7 +232,7 @@ class Trial {
     mfy_fail(MFY_OK, "");
     mfy_status status = function_.call(function_.address, values.data());
     // Every rank must hear of a bad argument, so this one's request reports it.
-    if (status == MFY_OK && function_.name == "mfy_start_all_reduce") {
+    if (status == MFY_OK && function_.name.starts_with("mfy_start_all_reduce")) {
       status = mfy_request_wait(*values.back().as<mfy_request**>(), nullptr);
     }
     EXPECT_TRUE(status == MFY_OK || !function_.gives_status || *mfy_last_error() != '\0') << "it has no message";

@@ -116,7 +116,8 @@ TEST(Engines, DroppingATeamOrItsMemoryIsNeverCollective) {
   ThreadWorld world({.size = 2});
   world.run([&](int rank) {
     const mf::Team team = mf::Team::on(world.engine(rank));
-    mf::Scratch(team).reserve(kib);
+    mf::Scratch scratch(team);
+    scratch.reserve(kib);
     static_cast<void>(team.allocate<Byte>(kib));
   });
   EXPECT_EQ(world.live_blocks, 4);

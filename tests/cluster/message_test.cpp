@@ -1,10 +1,13 @@
 // Buffers between ranks, on every engine that has messages.
+#include <numeric>
+#include <thread>
+
 #include "ranks.hpp"
 
 namespace {
 
 /// Either side of the largest inline message, of one piece and of one ring of pieces.
-constexpr std::array<std::size_t, 7> sizes{0, 1, 3968, 3969, mib, mib + 1, 5 * mib + 13};
+constexpr std::array<std::size_t, 7> sizes{0, 1, 64 * kib, 64 * kib + 1, mib, mib + 1, 5 * mib + 13};
 
 mf::Route route_for_device_memory(const Rank& self) {
   return self.device.info().direct_access ? mf::Route::direct : mf::Route::staged;
@@ -105,7 +108,7 @@ TEST(Messages, TheWrongLengthIsAnErrorAtBothEndsAndWritesNothing) {
   });
 }
 
-TEST(Messages, BadArgumentsStartNothing) {
+TEST(Messages, BadArgumentsMoveNothing) {
   on_ranks([](const Rank& self) {
     const mf::Buffer<Byte> a = self.holding(Bytes(64, 1));
     const mf::Buffer<Byte> b = self.holding(Bytes(64, 2));
@@ -127,6 +130,113 @@ TEST(Messages, BadArgumentsStartNothing) {
     team.exchange(self.stream, a, self.rank, b, self.rank);
     EXPECT_TRUE(all_bytes_are(download(self.stream, b), 1));
   });
+}
+
+TEST(Messages, OneThatIsRefusedForItsBufferFailsAtTheOtherEndToo) {
+  on_ranks([](const Rank& self) {
+    for (const std::size_t size : {kib, 2 * mib}) {
+      const mf::Buffer<Byte> buffer = self.holding(Bytes(size, static_cast<Byte>(self.rank)));
+      for (const int refusing : {0, 1}) {
+        const auto view = self.stream.map(self.rank == refusing ? buffer : mf::Buffer<Byte>());
+        const char* const who = self.rank == refusing ? ""
+                                : refusing == 0       ? "rank 0 could not send"
+                                                      : "rank 1 could not receive";
+        if (self.rank > 1) continue;
+        EXPECT_FAILS(
+            busy, self.rank == 0 ? self.team.send(self.stream, buffer, 1) : self.team.receive(self.stream, buffer, 0),
+            "mapped", who);
+      }
+      EXPECT_TRUE(all_bytes_are(download(self.stream, buffer), static_cast<Byte>(self.rank)));
+    }
+  });
+}
+
+TEST(Messages, TheyGoOnWhileTheirThreadWaitsForAStream) {
+  on_ranks([](const Rank& self) {
+    // Pinned, since a host function may hold up the copies of other streams.
+    const mf::Buffer<Byte> buffer = self.device.allocate<Byte>(5 * mib, mf::Memory::pinned);
+    if (self.rank == 1) self.team.receive(self.stream, buffer, 0);
+    if (self.rank != 0) return;
+    const mf::Request request = self.team.start_send(self.stream, buffer, 1);
+    const mf::Stream busy = self.device.stream();
+    // A kernel that lasts until the message has gone. Asking for its progress does not advance it.
+    // Some devices run it on the waiting thread, which then cannot do both.
+    const std::thread::id waiting = std::this_thread::get_id();
+    bool ran_aside = false;
+    busy.call([&] {
+      ran_aside = std::this_thread::get_id() != waiting;
+      while (ran_aside && request.progress().done == 0) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    });
+    busy.sync();
+    EXPECT_TRUE(!ran_aside || request.ready());
+    EXPECT_TRUE(ran_aside || self.device.info().backend != mf::Backend::cuda);
+    request.wait();
+  });
+}
+
+/// Each element says whose it is, and where.
+std::vector<int> cells_of(int rank, std::size_t count) {
+  std::vector<int> cells(count);
+  std::iota(cells.begin(), cells.end(), rank << 24);
+  return cells;
+}
+
+TEST(Messages, EachFaceOfAGridIsOneCall) {
+  on_ranks([](const Rank& self) {
+    // The last faces along its last axis are more than one piece.
+    for (const std::array<std::size_t, 3> shape : {std::array<std::size_t, 3>{4, 5, 6}, {520, 510, 3}}) {
+      const std::size_t count = shape[0] * shape[1] * shape[2];
+      const std::array<std::size_t, 3> strides{shape[1] * shape[2], shape[2], 1};
+      for (std::size_t axis = 0; axis < 3; ++axis) {
+        std::vector<int> expected = cells_of(self.rank, count);
+        const mf::Buffer<int> cells = self.holding(expected);
+        const mf::Tensor grid(cells, mf::Layout::dense(mf::dtype::int32, {shape[0], shape[1], shape[2]}));
+        self.team.exchange(self.stream, grid.select(axis, 2), self.next(), grid.select(axis, 0), self.previous());
+        for (std::size_t i = 0; i < count; ++i) {
+          if (i / strides[axis] % shape[axis] == 0)
+            expected[i] = (self.previous() << 24) + static_cast<int>(i + 2 * strides[axis]);
+        }
+        EXPECT_TRUE(download(self.stream, cells) == expected) << shape[0] << ", axis " << axis;
+      }
+    }
+  });
+}
+
+TEST(Messages, ATensorMeetsPlainMemoryAndIsReducedInPlace) {
+  on_ranks([](const Rank& self) {
+    const mf::Buffer<int> cells = self.holding(cells_of(self.rank, 6));
+    const mf::Tensor grid(cells, mf::Layout::dense(mf::dtype::int32, {3, 2}));
+    std::vector<int> got(3);
+    const mf::Request receive = self.team.start_receive(self.stream, got, self.previous());
+    const mf::Request send = self.team.start_send(self.stream, grid.select(1, 1), self.next());
+    mf::wait_all({receive, send});
+    const int base = self.previous() << 24;
+    EXPECT_EQ(got, (std::vector{base + 1, base + 3, base + 5}));
+    self.team.all_reduce(self.stream, grid.select(1, 0), mf::Reduction::minimum);
+    const int own = self.rank << 24;
+    EXPECT_EQ(download(self.stream, cells), (std::vector{0, own + 1, 2, own + 3, 4, own + 5}));
+  });
+}
+
+TEST(Messages, TheCheckerReportsABufferThatIsUsedUnderOne) {
+  const mf::Device device = mf::Device::open("sim");
+  const mf::Team team = mf::Team::alone(device);
+  const mf::Stream stream = device.stream();
+  for (const std::size_t size : {kib, 2 * mib}) {
+    const mf::Buffer<Byte> out = device.allocate<Byte>(size);
+    const mf::Buffer<Byte> in = device.allocate<Byte>(size);
+    stream.fill(out, 1);
+    const mf::Request receive = team.start_receive(stream, in, 0);
+    EXPECT_FAILS(misuse, download(stream, in), "receive");
+    team.send(stream, out, 0);
+    receive.wait();
+    const mf::Request send = team.start_send(stream, out, 0);
+    EXPECT_FAILS(misuse, stream.fill(out, 2), "send");
+    team.receive(stream, in, 0);
+    send.wait();
+    stream.fill(out, 2);
+    EXPECT_TRUE(all_bytes_are(download(stream, in), 1));
+  }
 }
 
 TEST(Messages, TheyGoOnDuringACollectiveCall) {
@@ -207,6 +317,19 @@ TEST(AllReduce, EachReductionGivesItsResult) {
     expect_reduces<std::uint32_t>(self, mf::Reduction::maximum, self.rank == 1 ? 1U << 31 : 5, 1U << 31);
     expect_reduces<std::int64_t>(self, mf::Reduction::maximum, std::int64_t{self.rank} << 40, (n - 1L) << 40);
     expect_reduces<Complex>(self, mf::Reduction::sum, {1, -2}, {1.0 * n, -2.0 * n});
+  });
+}
+
+TEST(AllReduce, EveryRankGetsTheSameBitsAtEverySize) {
+  on_ranks([](const Rank& self) {
+    for (const std::size_t count : {1U, 32U, 33U}) {  // either side of those that travel with the agreement
+      const mf::Buffer<double> sums = self.holding(std::vector(count, self.rank == 1 ? 1e16 : 1 / (self.rank + 0.7)));
+      const mf::Buffer<double> next = self.device.allocate<double>(count);
+      self.team.all_reduce(self.stream, sums);
+      self.team.exchange(self.stream, sums, self.previous(), next, self.next());
+      EXPECT_EQ(download(self.stream, sums), download(self.stream, next));
+      EXPECT_NEAR(download(self.stream, sums).back(), 1e16, 16);
+    }
   });
 }
 

@@ -1,5 +1,6 @@
 // The MPI adapter, and the ranks that MPI gives the other tests.
 #include <memferry/interop/mpi.hpp>
+#include <thread>
 
 #include "ranks.hpp"
 
@@ -8,6 +9,8 @@ extern "C" mfy_status sum_of_ranks_in_c(int* sum);
 namespace {
 bool refuses_windows = false;
 bool ranks_are_nodes = false;
+bool expects_two_nodes = false;
+int thread_level = MPI_THREAD_FUNNELED;
 }  // namespace
 
 // MPI's profiling interface lets a program stand in for a call.
@@ -22,6 +25,7 @@ int MPI_Comm_split_type(MPI_Comm comm, int type, int key, MPI_Info info, MPI_Com
 
 void on_ranks(const std::function<void(const Rank&)>& body) {
   const Rank self(mf::mpi::team(MPI_COMM_WORLD));
+  EXPECT_TRUE(!expects_two_nodes || self.team.info().node_size == 1);
   body(self);
   self.team.close();
   self.stream.sync();  // reports what the checker has found in a drop
@@ -181,6 +185,41 @@ TEST(Mpi, NarrowSumsWrapInEveryElement) {
   });
 }
 
+/// Rank 0 is inside MPI, and not memferry, until rank 1 has the message.
+void expect_to_arrive_during_a_barrier(std::size_t size, bool is_idle) {
+  on_ranks([&](const Rank& self) {
+    const mf::Buffer<Byte> buffer = self.holding(Rank::bytes_of(self.rank, size));
+    self.stream.sync();
+    if (!is_idle) self.stream.call([] { std::this_thread::sleep_for(std::chrono::milliseconds(20)); });
+    const mf::Request send = self.team.start_send(self.stream, buffer, self.rank == 0 ? 1 : mf::no_rank);
+    if (self.rank == 1) self.team.receive(self.stream, buffer, 0);
+    MPI_Barrier(MPI_COMM_WORLD);
+    send.wait();
+    EXPECT_TRUE(same_bytes(download(self.stream, buffer), Rank::bytes_of(self.rank == 1 ? 0 : self.rank, size)));
+  });
+}
+
+TEST(Mpi, ASmallSendOnAnIdleStreamNeedsNoMoreOfItsSender) {
+  for (const std::size_t size : {std::size_t{8}, 64 * kib}) expect_to_arrive_during_a_barrier(size, true);
+}
+
+TEST(Mpi, WithThreadMultipleEverySendTravelsByItself) {
+  if (thread_level != MPI_THREAD_MULTIPLE) GTEST_SKIP() << "MPI takes calls from one thread";
+  for (const std::size_t size : {std::size_t{8}, 5 * mib}) expect_to_arrive_during_a_barrier(size, false);
+}
+
+TEST(Mpi, ProgressAdvancesASendBetweenCallsOfMpisOwn) {
+  on_ranks([](const Rank& self) {
+    const mf::Buffer<Byte> buffer = self.holding(Rank::bytes_of(self.rank, 5 * mib));
+    const mf::Request send = self.team.start_send(self.stream, buffer, self.rank == 0 ? 1 : mf::no_rank);
+    if (self.rank == 1) self.team.receive(self.stream, buffer, 0);
+    MPI_Request barrier = MPI_REQUEST_NULL;
+    MPI_Ibarrier(MPI_COMM_WORLD, &barrier);
+    for (int done = 0; done == 0; MPI_Test(&barrier, &done, MPI_STATUS_IGNORE)) self.team.progress();
+    EXPECT_TRUE(same_bytes(download(self.stream, buffer), Rank::bytes_of(self.rank == 1 ? 0 : self.rank, 5 * mib)));
+  });
+}
+
 TEST(Mpi, TheAdapterWorksFromC) {
   int size = 0;
   int sum = 0;
@@ -192,7 +231,9 @@ TEST(Mpi, TheAdapterWorksFromC) {
 class Lifetime : public testing::Environment {
   void SetUp() override {
     EXPECT_FAILS(misuse, mf::mpi::team(MPI_COMM_WORLD), "MPI_Init");
-    MPI_Init(nullptr, nullptr);
+    int provided = 0;
+    MPI_Init_thread(nullptr, nullptr, thread_level, &provided);
+    EXPECT_EQ(provided, thread_level);
   }
   void TearDown() override {
     const Rank self(mf::mpi::team(MPI_COMM_WORLD));
@@ -214,6 +255,9 @@ class Lifetime : public testing::Environment {
 
 int main(int count, char** arguments) {
   testing::InitGoogleTest(&count, arguments);
+  const std::string_view setting = count > 1 ? arguments[1] : "";
+  if (setting == "multiple") thread_level = MPI_THREAD_MULTIPLE;
+  expects_two_nodes = setting == "nodes";
   testing::AddGlobalTestEnvironment(new Lifetime);
   return RUN_ALL_TESTS();
 }

@@ -1,6 +1,7 @@
 // Symmetric memory and scratch, on every engine.
 #include <thread>
 
+#include "conformance/kernels.hpp"
 #include "ranks.hpp"
 
 namespace {
@@ -115,6 +116,44 @@ TEST(Symmetric, FreeingTheWrongThingIsAnErrorOnAll) {
     EXPECT_FAILS(invalid_argument, self.team.address(ordinary), "not symmetric");
     a = a.first(8);
     EXPECT_FAILS(invalid_argument, self.team.free(a), "slice");
+  });
+}
+
+TEST(Symmetric, WhatAllRanksHaveDroppedIsFreedAtTheNextCollectiveCall) {
+  on_ranks([](const Rank& self) {
+    const auto pinned = [&] {
+      self.team.barrier();
+      self.team.barrier();
+      const std::size_t live = self.device.stats().pinned.live;
+      self.team.barrier();
+      return live;
+    };
+    const std::size_t before = pinned();
+    mf::Buffer<Byte> kept = self.team.allocate<Byte>(mib);
+    kept.span()[0] = 7;
+    const std::size_t with_one = pinned();
+    EXPECT_GT(with_one, before);
+    if (self.rank != 1) kept = {};
+    for (int step = 0; step < 20; ++step) {
+      self.stream.fill(self.team.allocate<Byte>(mib), 1);
+      mf::Scratch(self.team).reserve(mib);
+    }
+    self.stream.sync();
+    EXPECT_EQ(pinned(), with_one);
+    EXPECT_TRUE(self.rank != 1 || kept.span()[0] == 7);
+    kept = {};
+    EXPECT_EQ(pinned(), before);
+  });
+}
+
+TEST(SymmetricScratch, AKernelTakesIt) {
+  on_ranks([](const Rank& self) {
+    mf::Scratch scratch(self.team);
+    scratch.reserve(4 * sizeof(std::uint32_t));
+    const mf::Buffer<std::uint32_t> words = scratch.device<std::uint32_t>();
+    self.stream.fill(words, 5);
+    self.stream.launch(kernels::add_amount(), 2, 2U, words.first(2), words.last(2), 3U);
+    EXPECT_EQ(download(self.stream, words), (std::vector<std::uint32_t>{5, 5, 8, 8}));
   });
 }
 

@@ -56,3 +56,23 @@ TEST_F(Fills, TheElementMayLieInTheBufferItself) {
   stream.fill(buffer, buffer.span()[0]);
   EXPECT_EQ(download(stream, buffer), std::vector(5, std::array<Byte, 3>{1, 2, 3}));
 }
+
+TEST_F(Fills, ATensorsGapsKeepTheirContents) {
+  for (const mf::Memory memory : memories()) {
+    for (std::size_t axis = 0; axis < 3; ++axis) {
+      const auto cells = device.allocate<double>(std::size_t{3} * 3 * 3, memory);
+      stream.fill(cells, -1);
+      stream.fill(mf::Tensor(cells, mf::Layout::dense(mf::dtype::float64, {3, 3, 3})).select(axis, 1), 2);
+      std::vector<double> expected(cells.size());
+      for (std::size_t i = 0; i < expected.size(); ++i)
+        expected[i] = i / std::array{9U, 3U, 1U}[axis] % 3 == 1 ? 2 : -1;
+      EXPECT_EQ(download(stream, cells), expected) << axis;
+    }
+  }
+}
+
+TEST_F(Fills, ATensorRefusesAValueThatItCannotHold) {
+  const mf::Tensor bytes(device.allocate<Byte>(4), mf::Layout::dense(mf::dtype::uint8, {4}));
+  EXPECT_FAILS(out_of_range, stream.fill(bytes, 256), "256");
+  EXPECT_THROW(stream.fill(bytes, 0.5), mf::Error);
+}

@@ -14,6 +14,9 @@ add_test(NAME fortran.error_without_stat COMMAND fortran_array_test no-stat)
 set_tests_properties(fortran.error_without_stat PROPERTIES ENVIRONMENT MEMFERRY_DEVICE=sim
   PASS_REGULAR_EXPRESSION "ERROR STOP memferry: not_found: the array" FAIL_REGULAR_EXPRESSION "went on")
 
+add_test(NAME fortran.interfaces COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/interfaces.sh ${PROJECT_SOURCE_DIR}
+                                         ${PROJECT_BINARY_DIR}/bindings/fortran/memferry_descriptors)
+
 if(MEMFERRY_MPI)
   add_executable(fortran_ranks_test ranks_test.f90)
   target_link_libraries(fortran_ranks_test PRIVATE fortran_checks memferry::fortran_mpi MPI::MPI_Fortran)

@@ -16,6 +16,10 @@ program array_test
   call sections_with_gaps_are_refused()
   call sections_with_gaps_are_packed(mfy_sharing_prefer)
   call sections_with_gaps_are_packed(mfy_sharing_never)
+  call sections_with_gaps_are_updated_and_filled(mfy_sharing_prefer)
+  call sections_with_gaps_are_updated_and_filled(mfy_sharing_never)
+  call another_kind_is_refused()
+  call an_array_at_the_address_of_a_forgotten_one_has_its_own_values()
   call unmapped_arrays_and_other_sizes_are_refused()
   call a_buffer_does_not_outlive_its_mapping()
   call an_array_in_use_stays_mapped()
@@ -140,8 +144,8 @@ contains
     call mfy_map_array(device, a)
     call mfy_find_array(device, a(4:1:-1, 1), buffer, stat, errmsg)
     call expect_error(mfy_error_invalid_argument, "not contiguous", "a reversed column is not found")
-    call mfy_update_host(stream, a(1:2, :), stat=stat, errmsg=errmsg)
-    call expect_error(mfy_error_invalid_argument, "dimension 2", "a block is not updated")
+    call mfy_find_array(device, a(1:2, :), buffer, stat, errmsg)
+    call expect_error(mfy_error_invalid_argument, "dimension 2", "a block is no buffer")
     call mfy_find_array(device, a(:, 1), buffer)
     call mfy_download(stream, buffer, points%y, stat=stat, errmsg=errmsg)
     call expect_error(mfy_error_invalid_argument, "not contiguous", "a component is no destination")
@@ -189,6 +193,110 @@ contains
     call expect(moved%route == mfy_route_none, "an empty section moves nothing")
     call mfy_unmap_array(device, a)
     call mfy_unmap_array(device, points)
+  end subroutine
+
+  subroutine sections_with_gaps_are_updated_and_filled(sharing)
+    integer, intent(in) :: sharing
+    integer(int32), target :: a(4, 3, 2), on_device(4, 3, 2)
+    type(point), target :: points(3)
+    type(mfy_buffer) :: whole
+    integer :: i
+    a = 1
+    points = point(1, 2)
+    on_device = a
+    call mfy_map_array(device, a, sharing=sharing)
+    call mfy_map_array(device, points, sharing=sharing)
+    call mfy_find_array(device, a, whole)
+    a(4:1:-3, 2, :) = reshape([(i, i=2, 5)], [2, 2])
+    on_device(:, 2, :) = a(:, 2, :)
+    if (sharing == mfy_sharing_never) a(2, 2, 1) = 9
+    call mfy_update_device(stream, a(4:1:-3, 2, :))
+    call mfy_fill(stream, a(2, :, :), 7)
+    call mfy_fill(stream, a(3, 1:3:2, 1), 0_int64)
+    call mfy_fill(stream, a(:, 3, 2), 8)
+    on_device(2, :, :) = 7
+    on_device(3, 1:3:2, 1) = 0
+    on_device(:, 3, 2) = 8
+    call expect(all(words_in(whole) == [on_device]), "the device's gaps are kept")
+    call mfy_update_host(stream, a(2, :, :))
+    call expect(all(a(2, :, :) == on_device(2, :, :)), "a face is fetched")
+    if (sharing == mfy_sharing_never) call expect(all(a(3, :, :) == 1), "the host's gaps are kept")
+    call mfy_fill(stream, points(::2), point(5, 6))
+    call mfy_fill(stream, points%y, 4)
+    call mfy_update_host(stream, points)
+    call expect(all(points%x == [5, 1, 5]) .and. all(points%y == 4), "records and their components are filled")
+    call mfy_fill(stream, a(1, :, :), [1, 2], stat, errmsg)
+    call expect_error(mfy_error_size_mismatch, "one of its own elements", "a pattern does not jump gaps")
+    call mfy_fill(stream, on_device(1, :, :), 1, stat, errmsg)
+    call expect_error(mfy_error_not_found, "mfy_map_array", "an unmapped section is not filled")
+    call mfy_unmap_array(device, a)
+    call mfy_unmap_array(device, points)
+  end subroutine
+
+  subroutine another_kind_is_refused()
+    real(real64), target :: u(4)
+    integer(int64), target :: counts(4)
+    complex(real64), target :: z(2)
+    type(mfy_buffer) :: u_d, counts_d, part, sized
+    type(mfy_team) :: team
+    type(mfy_request) :: request
+    u = 3
+    counts = 3
+    z = 3
+    call mfy_team_create(team, device)
+    call mfy_map_array(device, u)
+    call mfy_map_array(device, counts)
+    call mfy_map_array(device, z)
+    call mfy_find_array(device, u, u_d)
+    call mfy_find_array(device, counts, counts_d)
+    call mfy_buffer_slice(u_d, 8, 16, part)
+    call mfy_allocate(device, 4, 8, sized)
+    call mfy_fill(stream, u_d, 1.0, stat, errmsg)
+    call expect_error(mfy_error_invalid_argument, "real(8), and are given or taken as real(4)", "a default real")
+    call mfy_fill(stream, part, 1_int64, stat, errmsg)
+    call expect_error(mfy_error_invalid_argument, "integer(8)", "an integer of the same size, in a slice")
+    call mfy_fill(stream, u(::2), 1.0, stat, errmsg)
+    call expect_error(mfy_error_invalid_argument, "real(4)", "a default real in a section")
+    call mfy_fill(stream, z, 1.0_real64, stat, errmsg)
+    call expect_error(mfy_error_invalid_argument, "complex(8)", "a real for both parts of a complex number")
+    call mfy_fill(stream, sized, 1.0, stat, errmsg)
+    call expect_error(mfy_error_invalid_argument, "of 8 bytes", "a default real in an allocated buffer")
+    call mfy_upload(stream, counts, u_d, stat=stat, errmsg=errmsg)
+    call expect_error(mfy_error_invalid_argument, "integer(8)", "an upload of integers")
+    call mfy_copy(stream, counts_d, u_d, stat=stat, errmsg=errmsg)
+    call expect_error(mfy_error_invalid_argument, "integer(8)", "a copy of integers")
+    call mfy_all_reduce(team, stream, u_d, mfy_float32, mfy_reduction_sum, stat=stat, errmsg=errmsg)
+    call expect_error(mfy_error_invalid_argument, "real(4)", "a reduction of another kind")
+    call mfy_all_reduce(team, stream, sized, mfy_int32, mfy_reduction_sum, stat=stat, errmsg=errmsg)
+    call expect_error(mfy_error_invalid_argument, "of 8 bytes", "a reduction of another size")
+    call mfy_start_all_reduce(team, stream, u, mfy_int64, mfy_reduction_sum, request, stat, errmsg)
+    call expect_error(mfy_error_invalid_argument, "integer(8)", "a reduction of another type, in the background")
+    call mfy_request_wait(request, stat=stat, errmsg=errmsg)
+    call expect_error(mfy_error_out_of_range, "", "its request fails too")
+    call mfy_all_reduce(team, stream, z, mfy_float64, mfy_reduction_sum)
+    call mfy_fill(stream, part, 0)
+    call mfy_update_host(stream, u)
+    call expect(all(nint(u) == [3, 0, 0, 3]), "nothing was written, and zero is of every kind")
+    call mfy_release(request)
+    call mfy_release(sized)
+    call mfy_release(team)
+    call mfy_unmap_array(device, u)
+    call mfy_unmap_array(device, counts)
+    call mfy_unmap_array(device, z)
+  end subroutine
+
+  !> As when a local allocatable is freed by its scope, and the next call's takes its place.
+  subroutine an_array_at_the_address_of_a_forgotten_one_has_its_own_values()
+    integer(int32), target :: work(100)
+    type(mfy_buffer) :: work_d
+    integer :: step
+    do step = 1, 3
+      work = step
+      call mfy_map_array(device, work)
+      call mfy_find_array(device, work, work_d)
+      call expect(all(words_in(work_d) == step), "the device has the new array's values")
+    end do
+    call mfy_unmap_array(device, work)
   end subroutine
 
   subroutine unmapped_arrays_and_other_sizes_are_refused()

@@ -36,6 +36,8 @@ program buffer_test
   call devices_are_opened_by_name()
   call buffers_are_filled_sliced_and_copied()
   call a_buffer_is_cut_down_in_place()
+  call a_copy_of_a_handle_knows_when_it_is_stale()
+  call counts_are_integers_of_any_kind()
   call sizes_have_64_bits()
   call blocks_are_copied_by_index()
   call pinned_memory_is_copied_on_other_streams()
@@ -103,6 +105,68 @@ contains
     call expect(held%live > 0, "a slice that replaces its buffer keeps the memory")
     call expect(all(words_in(whole) == [3, 4]), "and has its part of it")
     call mfy_release(whole)
+  end subroutine
+
+  subroutine a_copy_of_a_handle_knows_when_it_is_stale()
+    type(mfy_buffer) :: b, fields(3), part
+    type(mfy_stream) :: own, copy
+    type(mfy_event) :: event, events(2)
+    type(mfy_mapping) :: mapping, again
+    type(c_ptr) :: address
+    integer :: i, word
+    do i = 1, 3
+      call mfy_allocate(device, 1, 4, b)
+      call mfy_fill(stream, b, i)
+      fields(i) = b
+    end do
+    call mfy_download(stream, fields(1), word, stat=stat, errmsg=errmsg)
+    call expect_error(mfy_error_not_found, "filled in again", "a refilled variable's copy is refused")
+    call mfy_release(fields(:2))
+    call expect(all(words_in(fields(3)) == 3), "releasing a stale copy frees nothing")
+    call mfy_map(stream, b, mapping, address)
+    again = mapping
+    call mfy_unmap(mapping)
+    call mfy_unmap(again)
+    call mfy_buffer_slice(b, 0, 4, part)
+    call mfy_release(fields)
+    call mfy_release(b)
+    call mfy_write_file(stream, "never written", [part], stat=stat, errmsg=errmsg)
+    call expect_error(mfy_error_not_found, "stale", "a slice does not outlive its buffer")
+    call mfy_stream_create(device, own)
+    do i = 1, 2
+      call mfy_stream_record(own, event)
+      events(i) = event
+    end do
+    call mfy_event_wait(events(1), stat, errmsg)
+    call expect_error(mfy_error_not_found, "the event is stale", "other handles are alike")
+    call mfy_event_wait(events(2))
+    call mfy_release(events)
+    copy = own
+    call mfy_release(own)
+    call mfy_allocate(device, 1, 4, b)
+    call mfy_fill(copy, b, 1, stat, errmsg)
+    call expect_error(mfy_error_not_found, "the stream is stale", "a released variable's copy is refused")
+    call mfy_release(copy)
+    call mfy_release(b)
+  end subroutine
+
+  subroutine counts_are_integers_of_any_kind()
+    type(mfy_buffer) :: a, b
+    integer :: table(2, 3)
+    logical :: done
+    table = reshape([3, 9, 1, 9, 2, 9], [2, 3])
+    call mfy_allocate(device, size(table, 2), c_sizeof(table(1, 1)), a, alignment=64_int16)
+    call mfy_stream_allocate(stream, 3_int8, 4, b)
+    call mfy_upload(stream, [10, 20, 30], a)
+    call mfy_copy_blocks(stream, a, b, 4, source_indices=table(1, :))
+    call expect(all(words_in(b) == [30, 10, 20]), "a row of default integers is a list of indices")
+    call mfy_copy_blocks(stream, a, b, 4, int(table(1, 3:1:-2), int16), table(1, 2:))
+    call expect(all(words_in(b) == [20, 30, 20]), "and so is an expression")
+    call mfy_stream_sync_for(stream, 10**9, done)
+    call mfy_allocate(device, 1e3, 4, b, stat=stat, errmsg=errmsg)
+    call expect_error(mfy_error_invalid_argument, "not an integer", "a real is no count")
+    call mfy_release(a)
+    call mfy_release(b)
   end subroutine
 
   subroutine sizes_have_64_bits()
@@ -317,6 +381,7 @@ contains
     type(mfy_buffer) :: a, b
     type(mfy_argument) :: arguments(4)
     integer :: amount, too_large(33)
+    real, target :: reals(3)
     call mfy_kernel_create(kernel, "add_amount", opencl, "-w", ptx, add_amount_on_host, &
                            [word, mfy_parameter(mfy_argument_const_buffer), mfy_parameter(mfy_argument_buffer), word])
     call mfy_kernel_build(kernel, device)
@@ -327,7 +392,7 @@ contains
     arguments = [mfy_value_argument(3), mfy_const_buffer_argument(a), mfy_buffer_argument(b), &
                  mfy_value_argument(amount)]
     amount = 20
-    call mfy_launch(stream, kernel, [3_int64], arguments)
+    call mfy_launch(stream, kernel, [3], arguments)
     call expect(all(words_in(b) == [11, 12, 13]), "a kernel gets the values that its arguments were made of")
     call mfy_launch(stream, kernel, [-3_int64], arguments, stat=stat, errmsg=errmsg)
     call expect_error(mfy_error_invalid_argument, "negative", "a grid is not negative")
@@ -339,6 +404,15 @@ contains
     call expect_error(mfy_error_invalid_argument, "128 bytes", "a value has a greatest size")
     call mfy_launch(stream, kernel, [3_int64], [arguments(1:3), mfy_local_argument(4_int64)], stat=stat, errmsg=errmsg)
     call expect_error(mfy_error_invalid_argument, "add_amount", "local memory is no value")
+    if (backend == mfy_backend_opencl) then  ! only there does the kernel say what its pointers point to
+      reals = 0
+      call mfy_map_array(device, reals)
+      call mfy_find_array(device, reals, a)
+      arguments(2) = mfy_const_buffer_argument(a)
+      call mfy_launch(stream, kernel, [3], arguments, stat=stat, errmsg=errmsg)
+      call expect_error(mfy_error_invalid_argument, "float", "an array of reals is not taken for integers")
+      call mfy_unmap_array(device, reals)
+    end if
     call mfy_release(kernel)
     call mfy_release(a)
     call mfy_release(b)

@@ -8,11 +8,13 @@ using namespace kernel_body;
 void stencil(const Launch* launch, void*) {
   const auto width = value<Word>(launch, 0);
   const auto height = value<Word>(launch, 1);
+  const auto first = value<Word>(launch, 2);
+  const auto columns = value<Word>(launch, 3);
   const Word row = width + 2;
-  const auto* x = elements<const double>(launch, 2, row * (height + 2));
-  auto* y = elements<double>(launch, 3, row * (height + 2));
-  for (Word k = 0; x && y && k < threads(launch, 0, width * height); ++k) {
-    const Word at = (k / width + 1) * row + k % width + 1;
+  const auto* x = elements<const double>(launch, 4, row * (height + 2));
+  auto* y = elements<double>(launch, 5, row * (height + 2));
+  for (Word k = 0; x && y && k < threads(launch, 0, columns * height); ++k) {
+    const Word at = (k / columns + 1) * row + k % columns + first;
     y[at] = 4 * x[at] - x[at - 1] - x[at + 1] - x[at - row] - x[at + row];
   }
 }

@@ -18,6 +18,7 @@ program ranks_test
   previous = modulo(rank - 1, ranks)
   call sections_of_mapped_arrays_are_sent()
   call faces_go_along_a_line_of_ranks()
+  call sections_with_gaps_are_messages()
   call each_type_is_reduced()
   call one_ranks_unmapped_array_fails_a_reduction_on_all()
   call one_ranks_unopened_device_fails_a_team_on_all()
@@ -74,6 +75,32 @@ contains
     call mfy_unmap_array(device, u)
     call mfy_release(outgoing)
     call mfy_release(incoming)
+  end subroutine
+
+  subroutine sections_with_gaps_are_messages()
+    real(real64), target :: u(0:4, 3, 2), expected(0:4, 3, 2), unmapped(6)
+    type(mfy_request) :: requests(2)
+    integer :: i
+    expected = reshape([(i, i=1, 30)], shape(u))
+    u = expected + 100*rank
+    call mfy_map_array(device, u)
+    call mfy_exchange(team, stream, u(3, :, :), next, u(0, :, :), previous)
+    call mfy_start_receive(team, stream, u(4, :, 2:1:-1), next, requests(1), tag=1)
+    call mfy_start_send(team, stream, u(1, :, :), previous, requests(2), tag=1)
+    call mfy_team_progress(team)
+    call mfy_request_wait_all(requests)
+    call mfy_release(requests)
+    call mfy_all_reduce(team, stream, u(2, :, :), mfy_float64, mfy_reduction_minimum)
+    call mfy_update_host(stream, u)
+    expected(0, :, :) = expected(3, :, :) + 100*previous
+    expected(4, :, 2:1:-1) = expected(1, :, :) + 100*next
+    expected(1:3:2, :, :) = expected(1:3:2, :, :) + 100*rank
+    call expect(all(nint(u) == nint(expected)), "faces travel in element order, and their gaps are kept")
+    if (rank == 0) call mfy_send(team, stream, unmapped, 1, stat=stat, errmsg=errmsg)
+    if (rank == 0) call expect_error(mfy_error_not_found, "not mapped", "an unmapped array is not sent")
+    if (rank == 1) call mfy_receive(team, stream, u(0, :, :), 0, stat=stat, errmsg=errmsg)
+    if (rank == 1) call expect_error(mfy_error_invalid_argument, "rank 0 could not send", "the other end is told")
+    call mfy_unmap_array(device, u)
   end subroutine
 
   subroutine each_type_is_reduced()

@@ -1,4 +1,5 @@
-add_test(NAME install COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check.sh ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR})
+add_test(NAME install COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check.sh ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR}
+                              $<$<BOOL:${MEMFERRY_NVCC}>:${MEMFERRY_NVCC}>)
 # It is long, and would otherwise start last.
 set_tests_properties(install PROPERTIES COST 40 ENVIRONMENT "CC=${CMAKE_C_COMPILER};CXX=${CMAKE_CXX_COMPILER};MEMFERRY_DEVICE=host")
 

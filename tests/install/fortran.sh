@@ -11,3 +11,5 @@ cp "$1/examples/mapped_array.f90" "$work/consumer"
 cmake -S "$work/consumer" -B "$work/build" -G Ninja -DCMAKE_PREFIX_PATH="$work/prefix" "${@:3}" >/dev/null
 cmake --build "$work/build" >"$work/log" || { cat "$work/log" && exit 1; }
 "$work/build/solver"
+cmake --install "$work/build" --prefix "$work/fields" >/dev/null
+grep -q 'memferry::fortran' "$work/fields/lib/cmake/fields/fields.cmake"

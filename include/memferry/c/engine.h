@@ -23,7 +23,7 @@ typedef struct mfy_heap_block {
 } mfy_heap_block;
 
 /** Each callback gets `owner.data`, and fails with mfy_fail(). A team makes one call at a time, from the thread that is
- *  inside it. Before a collective call, the ranks have agreed on its arguments. */
+ *  inside it or has unfinished operations on it. Before a collective call, the ranks have agreed on its arguments. */
 typedef struct mfy_engine {
   uint64_t struct_size;
   const char* name; /* such as "MPI"; copied */
@@ -33,7 +33,8 @@ typedef struct mfy_engine {
   mfy_backend heap_backend;     /* the heap is device memory of this back end; 0 for host memory */
   mfy_backend message_backend;  /* send and receive also take device addresses of this back end; 0 for none */
   int32_t no_rank;              /* a negative number that the engine's users know for nobody; 0 for none */
-  uint8_t reserved[4];
+  bool any_thread;              /* memferry's own thread may call it, while yours do */
+  uint8_t reserved[3];
 
   /** False once the engine has been finalised. Unlike the others, it may be called from any thread at any time. May be
    *  null. */

@@ -58,6 +58,10 @@ MFY_API mfy_status mfy_copy_many(mfy_stream* stream, const mfy_pair* pairs, uint
 MFY_API mfy_status mfy_start_copy_many(mfy_stream* stream, const mfy_pair* pairs, uint64_t count,
                                        const mfy_many_options* options, mfy_request** request);
 
+/** Is queued, as mfy_fill: sets each element of a tensor or a buffer with a layout. Its gaps keep their contents. */
+MFY_API mfy_status mfy_fill_array(mfy_stream* stream, const mfy_array* array, const void* element,
+                                  uint64_t element_size);
+
 MFY_END
 
 #endif

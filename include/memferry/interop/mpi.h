@@ -251,6 +251,10 @@ static inline mfy_status mfy_mpi_team_create(MPI_Comm comm, mfy_device* device, 
   engine.name = "MPI";
   engine.message_backend = options && options->cuda_aware ? MFY_BACKEND_CUDA : 0;
   engine.no_rank = MPI_PROC_NULL;
+  int thread_level = MPI_THREAD_SINGLE;
+  MPI_Query_thread(&thread_level);
+  /* Only your threads have the device's context current. */
+  engine.any_thread = thread_level == MPI_THREAD_MULTIPLE && engine.message_backend == 0;
   engine.is_running = mfy_mpi_engine_is_running;
   engine.close = mfy_mpi_engine_close;
   engine.allocate = engine.node_size == engine.size ? mfy_mpi_engine_allocate_on_one_node : mfy_mpi_engine_allocate;

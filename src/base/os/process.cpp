@@ -40,10 +40,8 @@ void watch_forks() noexcept {
 std::thread start_thread(const char* name, std::function<void()> body) {
   const SignalsBlocked blocked;
   try {
-    std::thread thread([name, body = std::move(body)] {
-      pthread_setname_np(pthread_self(), name);
-      body();
-    });
+    std::thread thread(std::move(body));
+    pthread_setname_np(thread.native_handle(), name);
     const cpu_set_t cpus = process_cpus();
     pthread_setaffinity_np(thread.native_handle(), sizeof cpus, &cpus);
     return thread;

@@ -59,9 +59,18 @@ class ProgressThread {
     Jobs arrival{std::move(job)};
     {
       const std::lock_guard lock(mutex_);
-      if (!thread_.joinable()) thread_ = start_thread("memferry-progr", [this] { serve(); });
+      start();
       starters_cpu_ = sched_getcpu();
       arrivals_.splice(arrivals_.end(), arrival);
+    }
+    announce();
+  }
+
+  void poll(Polled (*turn)() noexcept) {
+    {
+      const std::lock_guard lock(mutex_);
+      start();
+      new_turn_ = turn;
     }
     announce();
   }
@@ -72,6 +81,10 @@ class ProgressThread {
   }
 
  private:
+  void start() {
+    if (!thread_.joinable()) thread_ = start_thread("memferry-progr", [this] { serve(); });
+  }
+
   void announce() noexcept {
     news_.notify_all();
     batch_finished().notify_all();
@@ -99,7 +112,7 @@ class ProgressThread {
   }
 
   bool is_idle() const {
-    return lines_.empty() && held_back_.empty() && running_.empty() && ready_[0].empty() && ready_[1].empty();
+    return !turn_ && lines_.empty() && held_back_.empty() && running_.empty() && ready_[0].empty() && ready_[1].empty();
   }
 
   void work_or_wait() {
@@ -109,7 +122,7 @@ class ProgressThread {
       for (seen = batch_finished().epoch(); take_turns(); seen = batch_finished().epoch()) has_moved_ = true;
     }
     if (is_idle()) return;
-    Clock::time_point deadline = no_deadline;
+    Clock::time_point deadline = turn_ ? turn_timer_.next() : no_deadline;
     for (const GateLine& line : lines_) {
       if (!line.pushing) deadline = std::min(deadline, line.timer.next());
     }
@@ -128,6 +141,7 @@ class ProgressThread {
       moved = poll_gates(*next, now) || moved;
       next = next->jobs.empty() && !next->pushing ? lines_.erase(next) : std::next(next);
     }
+    moved = take_polled_turn(now) || moved;
     moved = release_held_back() || moved;
     moved = admit() || moved;
     if (device_timer_.is_due(now)) {
@@ -139,6 +153,14 @@ class ProgressThread {
     moved = in_turn([this](BackgroundJob& each) { return each.job().open_span(may_use_pages(each)); }) || moved;
     if (moved) device_timer_.hasten(now);
     return moved || in_turn([](BackgroundJob& each) { return each.job().run_task(); });
+  }
+
+  bool take_polled_turn(Clock::time_point now) {
+    if (!turn_ || !turn_timer_.is_due(now)) return false;
+    const Polled outcome = turn_();
+    if (outcome == Polled::finished) turn_ = nullptr;
+    outcome == Polled::moved ? turn_timer_.restart(now) : turn_timer_.back_off(now);
+    return outcome == Polled::moved;
   }
 
   /// Stops at the first job for which `step` gets anywhere. That one goes to the back.
@@ -242,6 +264,8 @@ class ProgressThread {
       const std::lock_guard lock(mutex_);
       arrived.swap(arrivals_);
       starters_cpu = starters_cpu_;
+      if (new_turn_) turn_timer_.restart(Clock::now());
+      if (new_turn_) turn_ = std::exchange(new_turn_, nullptr);
     }
     if (!arrived.empty()) keep_off(starters_cpu);
     while (!arrived.empty()) line_up(arrived);
@@ -277,10 +301,11 @@ class ProgressThread {
 
   Wakeup news_;
   std::atomic<bool> has_cancellations_{false};
-  std::mutex mutex_;  // guards the three below
+  std::mutex mutex_;  // guards the four below
   std::thread thread_;
   int starters_cpu_ = -1;
   Jobs arrivals_;
+  Polled (*new_turn_)() noexcept = nullptr;
 
   // The thread's own.
   Size news_taken_ = 0;
@@ -293,6 +318,8 @@ class ProgressThread {
   Jobs running_;
   std::array<Size, 2> running_count_{};
   PollTimer device_timer_;
+  Polled (*turn_)() noexcept = nullptr;
+  PollTimer turn_timer_;
   bool has_moved_ = false;
   Clock::time_point spin_until_;
 };
@@ -300,6 +327,8 @@ class ProgressThread {
 }  // namespace
 
 void run_in_background(std::shared_ptr<BackgroundJob> job) { per_process<ProgressThread>().add(std::move(job)); }
+
+void poll_in_background(Polled (*turn)() noexcept) { per_process<ProgressThread>().poll(turn); }
 
 void announce_cancellation() noexcept { per_process<ProgressThread>().announce_cancellation(); }
 

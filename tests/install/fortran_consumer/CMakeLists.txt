@@ -9,3 +9,9 @@ target_link_libraries(solver PRIVATE memferry::fortran)
 if(WITH_MPI)
   target_link_libraries(solver PRIVATE memferry::fortran_mpi)
 endif()
+
+# A library with a package of its own.
+add_library(fields fields.f90)
+target_link_libraries(fields PRIVATE memferry::fortran)
+install(TARGETS fields EXPORT fields)
+install(EXPORT fields DESTINATION lib/cmake/fields)
