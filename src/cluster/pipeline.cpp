@@ -57,7 +57,10 @@ Pipeline::Pipeline(Team& team, Stream& stream, const Payload& payload, MessageAc
     }
     if (packing_ && how.reads) {
       const Endpoints ends = packing_ends(stream.device());
-      carry_out(stream, CheckedCopy<Strides>(ends[source], ends[destination], *packing_), {});
+      CheckedCopy<Strides> copy(ends[source], ends[destination], *packing_);
+      // A small one is to leave in this call, and the CPU's own copy gains nothing from another thread.
+      if ((ends[source].host || size() <= inline_up_to) && stream.timeline().idle()) copy.timing = Timing::finished;
+      carry_out(stream, copy, {});
     }
     if (is_observed()) observe(stream, operation);
     if (how.writes) packing_ ? note_write(slice, reversed(*packing_)) : note_write(slice);
@@ -112,7 +115,8 @@ void Pipeline::copy_aside(bool outbound, const Endpoints& ends, const Shape& sha
   if (failure) return;
   failure = failure_of([&] {
     Stream& stream = team_.staging_stream(outbound);
-    counted(stream, execute_copy(stream, ends, shape, Timing::queued));
+    const bool is_on_cpu = packing_ && ends[destination].host && stream.timeline().idle();
+    counted(stream, execute_copy(stream, ends, shape, is_on_cpu ? Timing::finished : Timing::queued));
     done = event_after(stream);
   });
   if (failure) team_.wait_out_staging();

@@ -10,7 +10,9 @@ namespace mfy {
 namespace {
 
 // A small message between two cores is over by then. Longer waits leave the core to the driver's threads.
-constexpr unsigned rounds_before_yielding = 64;
+constexpr unsigned rounds_before_yielding = 32;
+// Taking the lock costs more than asking the engine, so a wait asks this often each time that it has it.
+constexpr unsigned polls_in_round = 8;
 
 class Poll final : public TeamOperation {
  public:
@@ -212,10 +214,14 @@ void Team::advance_locked() {
   });
 }
 
-void Team::advance() {
+void Team::advance(unsigned polls) {
   Operations over;
   std::unique_lock lock(mutex_);
-  const std::optional<Failure> failure = failure_of([&] { advance_locked(); });
+  const std::optional<Failure> failure = failure_of([&] {
+    check_locked();
+    do advance_locked();
+    while (--polls != 0 && over_.empty());
+  });
   over.swap(over_);
   if (messages_.empty() && collectives_.empty()) left_by_.store({}, std::memory_order_relaxed);
   lock.unlock();
@@ -228,10 +234,7 @@ void Team::advance() {
   if (failure) throw Failure(*failure);
 }
 
-void Team::progress() {
-  check();
-  advance();
-}
+void Team::progress() { advance(1); }
 
 void Team::leave_to_advance() noexcept {
   {
@@ -268,13 +271,12 @@ bool Team::has_finished(const TeamOperation& operation) {
 }
 
 void Team::wait(const TeamOperation& operation) {
-  if (has_finished(operation)) return;
   for (Size round = 0; !operation.finished.load(std::memory_order_acquire); ++round) {
     if (round >= rounds_before_yielding) {
       do_side_work();  // another rank may need a message of another team first
       std::this_thread::yield();
     }
-    advance();
+    advance(round < rounds_before_yielding ? polls_in_round : 1);
   }
 }
 

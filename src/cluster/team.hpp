@@ -95,7 +95,8 @@ class Team : public Counted<Team> {
   void check_locked();
   template <class Step>
   void guarding_engine(Step&& step);
-  void advance();
+  /// Up to `polls` times, until an operation is over.
+  void advance(unsigned polls);
   void advance_locked();
   Operations unfinished_operations();
   void check_balance(Size own_unfinished);

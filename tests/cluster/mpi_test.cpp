@@ -203,6 +203,19 @@ TEST(Mpi, ASmallSendOnAnIdleStreamNeedsNoMoreOfItsSender) {
   for (const std::size_t size : {std::size_t{8}, 64 * kib}) expect_to_arrive_during_a_barrier(size, true);
 }
 
+TEST(Mpi, NorDoesASmallFace) {
+  on_ranks([](const Rank& self) {
+    const mf::Buffer<int> cells = self.holding(std::vector{self.rank, 7, self.rank, 7});
+    const mf::Tensor face = mf::Tensor(cells, mf::Layout::dense(mf::dtype::int32, {2, 2})).select(1, 0);
+    self.stream.sync();
+    const mf::Request send = self.team.start_send(self.stream, face, self.rank == 0 ? 1 : mf::no_rank);
+    if (self.rank == 1) self.team.receive(self.stream, face, 0);
+    MPI_Barrier(MPI_COMM_WORLD);
+    send.wait();
+    EXPECT_EQ(download(self.stream, cells)[2], self.rank == 1 ? 0 : self.rank);
+  });
+}
+
 TEST(Mpi, WithThreadMultipleEverySendTravelsByItself) {
   if (thread_level != MPI_THREAD_MULTIPLE) GTEST_SKIP() << "MPI takes calls from one thread";
   for (const std::size_t size : {std::size_t{8}, 5 * mib}) expect_to_arrive_during_a_barrier(size, false);
