@@ -25,12 +25,15 @@ bool mfy_fortran_end_ticket(int64_t ticket);
 
 /* elements.c */
 
-enum { MFY_FORTRAN_UNTYPED = -1 };
+enum {
+  MFY_FORTRAN_UNTYPED = -1, /* records, text, and what is not known */
+  MFY_FORTRAN_OTHER = -2    /* logicals, and the kinds of number that C lacks */
+};
 
 /** What is known of the elements of an array or a buffer. */
 typedef struct mfy_fortran_element {
   int64_t size; /* 0 if unknown */
-  int32_t code; /* MFY_DTYPE_INT, _FLOAT or _COMPLEX, or MFY_FORTRAN_UNTYPED */
+  int32_t code; /* MFY_DTYPE_INT, _FLOAT or _COMPLEX, or one of those */
 } mfy_fortran_element;
 
 /** A contiguous array. One that was objected to has a size of -1. */
@@ -58,12 +61,14 @@ bool mfy_fortran_is_contiguous(const CFI_cdesc_t* array);
 bool mfy_fortran_has_bounds(const CFI_cdesc_t* array);
 /** Also objects to gaps. */
 mfy_fortran_bytes mfy_fortran_bytes_of(const CFI_cdesc_t* array);
+/** A list of integers of any kind. Anything else is objected to, and read as -1. */
+void mfy_fortran_read_counts(const CFI_cdesc_t* list, int64_t* counts);
 /** Objects unless elements that are `given` may be copied to or from those that are `held`. */
 bool mfy_fortran_may_copy(mfy_fortran_element held, mfy_fortran_element given);
 /** Objects unless `held` elements may be taken for numbers of that type. */
 bool mfy_fortran_may_take_as(mfy_fortran_element held, mfy_fortran_element given);
-/** Objects unless that value, repeated, gives `held` elements what it says. */
-bool mfy_fortran_may_fill(mfy_fortran_element held, mfy_fortran_bytes value);
+/** Objects unless that value, repeated, gives `held` elements what it says. A zero becomes one byte. */
+bool mfy_fortran_may_fill(mfy_fortran_element held, mfy_fortran_bytes* value);
 
 /* mapped_arrays.c */
 

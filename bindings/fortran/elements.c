@@ -10,7 +10,8 @@ static int32_t code_of(CFI_type_t type) {
   if (type == CFI_type_int8_t || type == CFI_type_int16_t || type == CFI_type_int32_t || type == CFI_type_int64_t) {
     return MFY_DTYPE_INT;
   }
-  return MFY_FORTRAN_UNTYPED;
+  return type == CFI_type_struct || type == CFI_type_char || type == CFI_type_other ? MFY_FORTRAN_UNTYPED
+                                                                                    : MFY_FORTRAN_OTHER;
 }
 
 mfy_fortran_element mfy_fortran_element_of(const CFI_cdesc_t* array) {
@@ -62,6 +63,22 @@ mfy_fortran_bytes mfy_fortran_bytes_of(const CFI_cdesc_t* array) {
   return (mfy_fortran_bytes){NULL, -1, element};
 }
 
+void mfy_fortran_read_counts(const CFI_cdesc_t* list, int64_t* counts) {
+  const int64_t size = code_of(list->type) == MFY_DTYPE_INT ? (int64_t)list->elem_len : 0;
+  for (ptrdiff_t i = 0; i < list->dim[0].extent; ++i) {
+    const void* const at = (const char*)list->base_addr + i * list->dim[0].sm;
+    switch (size) {
+      case 1: counts[i] = *(const int8_t*)at; break; /* NOLINT(bugprone-signed-char-misuse): it is a number */
+      case 2: counts[i] = *(const int16_t*)at; break;
+      case 4: counts[i] = *(const int32_t*)at; break;
+      case 8: counts[i] = *(const int64_t*)at; break;
+      default:
+        counts[i] = -1;
+        mfy_fortran_object(MFY_ERROR_INVALID_ARGUMENT, "a size, a count or an index is not an integer");
+    }
+  }
+}
+
 /* A complex number is two reals. */
 static mfy_fortran_element part_of(mfy_fortran_element element) {
   return element.code == MFY_DTYPE_COMPLEX ? (mfy_fortran_element){element.size / 2, MFY_DTYPE_FLOAT} : element;
@@ -76,8 +93,9 @@ static bool refuse(mfy_fortran_element held, mfy_fortran_element given) {
   for (int i = 0; i < 2; ++i) {
     const int32_t code = both[i].code;
     const char* const type = code == MFY_DTYPE_INT ? "integer" : code == MFY_DTYPE_FLOAT ? "real" : "complex";
-    if (code == MFY_FORTRAN_UNTYPED) {
-      snprintf(names[i], sizeof names[i], "of %" PRId64 " bytes", both[i].size);
+    if (code < 0) {
+      snprintf(names[i], sizeof names[i], "%sof %" PRId64 " bytes", code == MFY_FORTRAN_OTHER ? "a type " : "",
+               both[i].size);
     } else {
       snprintf(names[i], sizeof names[i], "%s(%" PRId64 ")", type, part_of(both[i]).size);
     }
@@ -102,12 +120,15 @@ bool mfy_fortran_may_take_as(mfy_fortran_element held, mfy_fortran_element given
   return is_odd ? refuse(held, given) : mfy_fortran_may_copy(held, given);
 }
 
-bool mfy_fortran_may_fill(mfy_fortran_element held, mfy_fortran_bytes value) {
-  const unsigned char* const bytes = value.data;
+bool mfy_fortran_may_fill(mfy_fortran_element held, mfy_fortran_bytes* value) {
+  const unsigned char* const bytes = value->data;
   int64_t zeros = 0;
-  while (zeros < value.size && bytes[zeros] == 0) ++zeros;
-  if (zeros == value.size || !is_number(value.element)) return true; /* zero is the same in every kind */
-  if (is_number(held) && value.size % held.size != 0) return refuse(held, value.element);
-  const bool is_scalar = value.size == value.element.size;
-  return is_scalar ? mfy_fortran_may_take_as(held, value.element) : mfy_fortran_may_copy(held, value.element);
+  while (zeros < value->size && bytes[zeros] == 0) ++zeros;
+  if (zeros == value->size && zeros > 0) value->size = 1; /* zero is the same in every kind */
+  if (value->size <= 1 || !is_number(value->element)) return true;
+  if (is_number(held) && (value->size % held.size != 0 || value->element.size > held.size)) {
+    return refuse(held, value->element);
+  }
+  const bool is_scalar = value->size == value->element.size;
+  return is_scalar ? mfy_fortran_may_take_as(held, value->element) : mfy_fortran_may_copy(held, value->element);
 }

@@ -1,9 +1,9 @@
 !> The whole Fortran API of memferry. The module memferry_mpi is used on its own.
 !>
 !> Procedures are named and wait as their namesakes in the C API do. Sizes count bytes. A size, count or index that is
-!> declared `class(*)` takes an integer of any kind. `stat` and `errmsg` behave as in `allocate`. A call that fills
-!> in a handle first releases the one that the variable held. Pass optional arguments by keyword, since a release
-!> may add some.
+!> declared `class(*)` or `type(*)` takes an integer of any kind. `stat` and `errmsg` behave as in `allocate`. A call
+!> that fills in a handle first releases the one that the variable held. Pass optional arguments by keyword, since a
+!> release may add some.
 module memferry
   use memferry_array
   use memferry_buffer

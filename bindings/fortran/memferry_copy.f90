@@ -180,7 +180,7 @@ contains
     type(mfy_stream), intent(in) :: stream
     type(mfy_buffer), intent(in) :: source, destination
     class(*), intent(in) :: block_size
-    class(*), intent(in), optional :: source_indices(:), destination_indices(:)
+    type(*), intent(in), optional :: source_indices(:), destination_indices(:)
     type(mfy_transfer), intent(inout), optional :: transfer
     integer(c_int), intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
@@ -206,8 +206,9 @@ contains
       integer(c_int64_t), intent(in) :: indices(:)
       integer(c_int64_t), allocatable, target, intent(inout) :: shifted(:)
       type(c_ptr), intent(inout) :: address
-      if (any(indices < 1)) status = object(mfy_error_out_of_range, &
-          "an index is below 1; in Fortran blocks count from 1")
+      if (any(indices < 1)) then
+        status = object(mfy_error_out_of_range, "an index is below 1; in Fortran blocks count from 1")
+      end if
       allocate (shifted, source=indices - 1)
       list%count = size(shifted, kind=c_int64_t)
       if (list%count > 0) address = c_loc(shifted)

@@ -72,14 +72,16 @@ contains
     type(mfy_stream), intent(in) :: stream
     character(*), intent(in) :: path
     type(mfy_buffer), intent(in) :: buffers(:)
-    class(*), intent(in), optional :: offsets(:)
+    type(*), intent(in), optional :: offsets(:)
     logical, intent(in), optional :: direct_io
     type(mfy_transfer), intent(inout), optional :: transfer
     integer(c_int), intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
     type(file_range), allocatable :: ranges(:)
+    integer(c_int64_t), allocatable :: starts(:)
     integer(c_int) :: status
-    status = ranges_of(buffers, offsets, ranges)
+    if (present(offsets)) allocate (starts, source=counts_of(offsets))
+    status = ranges_of(buffers, starts, ranges)
     if (status == mfy_ok) then
       status = c_read_file(c_of(stream), c_string(path), ranges, size(ranges, kind=c_int64_t), &
                            options_of(direct_io), transfer)
@@ -107,14 +109,16 @@ contains
     character(*), intent(in) :: path
     type(mfy_buffer), intent(in) :: buffers(:)
     type(mfy_request), intent(inout) :: request
-    class(*), intent(in), optional :: offsets(:)
+    type(*), intent(in), optional :: offsets(:)
     logical, intent(in), optional :: direct_io
     integer(c_int), intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
     type(file_range), allocatable :: ranges(:)
+    integer(c_int64_t), allocatable :: starts(:)
     type(c_ptr) :: made
     integer(c_int) :: status
-    status = ranges_of(buffers, offsets, ranges)
+    if (present(offsets)) allocate (starts, source=counts_of(offsets))
+    status = ranges_of(buffers, starts, ranges)
     if (status == mfy_ok) then
       status = c_start_read_file(c_of(stream), c_string(path), ranges, size(ranges, kind=c_int64_t), &
                                  options_of(direct_io), made)
@@ -140,7 +144,7 @@ contains
 
   integer(c_int) function ranges_of(buffers, offsets, ranges) result(status)
     type(mfy_buffer), intent(in) :: buffers(:)
-    class(*), intent(in), optional :: offsets(:)
+    integer(c_int64_t), intent(in), optional :: offsets(:)
     type(file_range), allocatable, intent(out) :: ranges(:)
     integer(c_int64_t) :: next
     integer :: i
@@ -152,9 +156,9 @@ contains
     end do
     status = mfy_ok
     if (present(offsets)) then
-      if (any(counts_of(offsets) < 0)) status = object(mfy_error_out_of_range, "an offset in the file is negative")
+      if (any(offsets < 0)) status = object(mfy_error_out_of_range, "an offset in the file is negative")
       if (size(offsets) /= size(buffers)) status = object(mfy_error_size_mismatch, "each buffer needs one offset")
-      if (status == mfy_ok) ranges%offset = counts_of(offsets)
+      if (status == mfy_ok) ranges%offset = offsets
     end if
   end function
 

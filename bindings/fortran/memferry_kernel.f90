@@ -191,16 +191,18 @@ contains
   subroutine mfy_launch(stream, kernel, grid, arguments, group, stat, errmsg)
     type(mfy_stream), intent(in) :: stream
     type(mfy_kernel), intent(in) :: kernel
-    class(*), intent(in) :: grid(:)
+    type(*), intent(in) :: grid(:)
     type(mfy_argument), intent(in), target :: arguments(:)
-    class(*), intent(in), optional :: group(:)
+    type(*), intent(in), optional :: group(:)
     integer(c_int), intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
     type(c_argument) :: given(size(arguments))
+    integer(c_int64_t), allocatable :: groups(:)
     type(mfy_grid) :: shape
     integer(c_int) :: status
     integer :: i
-    status = read_grid(grid, group, shape)
+    if (present(group)) allocate (groups, source=counts_of(group))
+    status = read_grid(counts_of(grid), groups, shape)
     do i = 1, size(arguments)
       if (status == mfy_ok .and. iand(arguments(i)%kind, 255) == mfy_argument_value .and. &
           arguments(i)%size == 0) then
@@ -215,19 +217,21 @@ contains
   end subroutine
 
   integer(c_int) function read_grid(grid, group, shape) result(status)
-    class(*), intent(in) :: grid(:)
-    class(*), intent(in), optional :: group(:)
+    integer(c_int64_t), intent(in) :: grid(:)
+    integer(c_int64_t), intent(in), optional :: group(:)
     type(mfy_grid), intent(out) :: shape
     status = mfy_ok
     shape%rank = size(grid)
     if (size(grid) > size(shape%size)) return  ! the launch refuses that rank
-    shape%size(:size(grid)) = counts_of(grid)
+    shape%size(:size(grid)) = grid
     if (present(group)) then
-      if (size(group) == size(grid)) shape%group(:size(grid)) = counts_of(group)
-      if (size(group) /= size(grid)) status = object(mfy_error_invalid_argument, &
-          "the grid and its group differ in rank")
+      if (size(group) == size(grid)) shape%group(:size(grid)) = group
+      if (size(group) /= size(grid)) then
+        status = object(mfy_error_invalid_argument, "the grid and its group differ in rank")
+      end if
     end if
-    if (any([shape%size, shape%group] < 0)) status = object(mfy_error_invalid_argument, &
-        "a size of the grid is negative")
+    if (any([shape%size, shape%group] < 0)) then
+      status = object(mfy_error_invalid_argument, "a size of the grid is negative")
+    end if
   end function
 end module memferry_kernel

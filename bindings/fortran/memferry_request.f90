@@ -76,16 +76,24 @@ contains
     ready = answer
   end subroutine
 
-  !> Waits for all of them, whatever fails, and then reports the first failure.
+  !> Waits for all of them, whatever fails, and then reports the first failure. Unused ones are skipped.
   subroutine mfy_request_wait_all(requests, stat, errmsg)
     type(mfy_request), intent(in) :: requests(:)
     integer(c_int), intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
-    call report(c_wait_all(c_of(requests), size(requests, kind=c_int64_t), c_null_ptr), stat, errmsg)
+    type(c_ptr) :: handles(size(requests))
+    integer(c_int64_t) :: count
+    integer :: i
+    count = 0
+    do i = 1, size(requests)
+      handles(count + 1) = c_of(requests(i))
+      if (c_associated(handles(count + 1))) count = count + 1
+    end do
+    call report(c_wait_all(handles, count, c_null_ptr), stat, errmsg)
   end subroutine
 
-  !> Asks a transfer to stop, and does not wait for that. It then fails with mfy_error_cancelled, unless it was as good as
-  !> done.
+  !> Asks a transfer to stop, and does not wait for that. It then fails with mfy_error_cancelled, unless it was as good
+  !> as done.
   subroutine mfy_request_cancel(request, stat, errmsg)
     type(mfy_request), intent(in) :: request
     integer(c_int), intent(out), optional :: stat

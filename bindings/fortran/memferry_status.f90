@@ -30,6 +30,11 @@ module memferry_status
       import
       integer(c_int), value :: status
     end function
+    subroutine c_read_counts(given, counts) bind(c, name="mfy_fortran_read_counts")
+      import
+      type(*), intent(in) :: given(..)
+      integer(c_int64_t), intent(out) :: counts(*)
+    end subroutine
     pure integer(c_size_t) function c_length(text) bind(c, name="strlen")
       import
       type(c_ptr), value :: text
@@ -93,20 +98,12 @@ contains
     end select
   end function
 
+  !> The same for a list. Not class(*), with which gfortran misreads a component such as faces%cell.
   function counts_of(given) result(counts)
-    class(*), intent(in) :: given(:)
-    integer(c_int64_t) :: counts(size(given))
-    integer :: i
-    select type (given)
-    type is (integer(c_int32_t))
-      counts = given
-    type is (integer(c_int64_t))
-      counts = given
-    class default
-      do i = 1, size(given)
-        counts(i) = count_of(given(i))
-      end do
-    end select
+    type(*), intent(in) :: given(:)
+    integer(c_int64_t), allocatable :: counts(:)
+    allocate (counts(size(given)))
+    call c_read_counts(given, counts)
   end function
 
   !> Makes this what the call reports, unless there is an earlier objection; see binding.h. Returns `status`.

@@ -68,12 +68,6 @@ static mfy_array bytes_in(const operand* given) {
   return (mfy_array){NULL, given->buffer, NULL, byte, given->rank + 1, given->shape, given->strides};
 }
 
-/* The same with elements of `dtype`, for one that has gaps. */
-static mfy_array elements_in(const operand* given, mfy_dtype dtype) {
-  dtype.lanes = (uint16_t)(given->element.size / (dtype.bits / 8));
-  return (mfy_array){NULL, given->buffer, NULL, dtype, given->rank, given->shape, given->strides};
-}
-
 static mfy_status update_section(mfy_stream* stream, const operand* section, bool to_device, mfy_transfer* transfer) {
   if (!section->has_gaps) return (to_device ? mfy_publish : mfy_fetch)(stream, section->buffer, transfer);
   mfy_layout layout = {0};
@@ -111,22 +105,17 @@ mfy_status mfy_fortran_copy_section(mfy_stream* stream, const CFI_cdesc_t* secti
 
 mfy_status mfy_fortran_fill(mfy_stream* stream, const CFI_cdesc_t* destination, mfy_fortran_bytes value) {
   const operand found = operand_of(stream, destination);
-  if (value.size < 0 || !mfy_fortran_may_fill(found.element, value)) return MFY_ERROR_INVALID_ARGUMENT;
+  if (value.size < 0 || !mfy_fortran_may_fill(found.element, &value)) return MFY_ERROR_INVALID_ARGUMENT;
   if (!found.has_gaps) return mfy_fill(stream, found.buffer, value.data, (uint64_t)value.size);
-  /* The value is repeated, or a zero cut short, to the size of one element. */
   unsigned char element[128];
   const int64_t size = found.element.size;
-  bool fits = value.size > 0 && size <= (int64_t)sizeof element && (size % value.size == 0 || value.size % size == 0);
-  for (int64_t i = 0; fits && (i < size || i < value.size); ++i) {
-    const unsigned char next = ((const unsigned char*)value.data)[i % value.size];
-    if (i < size) element[i] = next;
-    fits = element[i % size] == next;
-  }
-  if (!fits) {
+  if (value.size == 0 || size > (int64_t)sizeof element || size % value.size != 0) {
     return mfy_fortran_object(MFY_ERROR_SIZE_MISMATCH,
                               "a section with gaps is filled with one of its own elements, of up to 128 bytes");
   }
-  const mfy_array array = elements_in(&found, byte);
+  for (int64_t i = 0; i < size; ++i) element[i] = ((const unsigned char*)value.data)[i % value.size];
+  const mfy_array array = {NULL,       found.buffer, NULL,         {MFY_DTYPE_UINT, 8, (uint16_t)size},
+                           found.rank, found.shape,  found.strides};
   return mfy_fill_array(stream, &array, element, (uint64_t)size);
 }
 
@@ -156,13 +145,17 @@ mfy_status mfy_fortran_all_reduce(mfy_team* team, mfy_stream* stream, const CFI_
                                   mfy_reduction reduction, mfy_transfer* transfer, mfy_request** request) {
   operand found = operand_of(stream, values);
   const mfy_fortran_element number = {dtype.bits / 8, dtype.code == MFY_DTYPE_UINT ? MFY_DTYPE_INT : dtype.code};
-  if (found.has_gaps && found.element.size != number.size) {
-    mfy_fortran_object(MFY_ERROR_INVALID_ARGUMENT, "a section with gaps is reduced as the type of its own elements");
+  if (!mfy_fortran_may_take_as(found.element, number)) found = whole(refused, number);
+  if (found.has_gaps && (number.size == 0 || found.element.size % number.size != 0)) {
+    mfy_fortran_object(MFY_ERROR_INVALID_ARGUMENT,
+                       "each element of a section with gaps must hold whole numbers of the type");
     found = whole(refused, number);
   }
-  if (!mfy_fortran_may_take_as(found.element, number)) found = whole(refused, number);
   if (found.has_gaps) {
-    const mfy_array array = elements_in(&found, dtype);
+    found.shape[found.rank] /= (uint64_t)number.size;
+    found.strides[found.rank] = number.size;
+    mfy_array array = bytes_in(&found);
+    array.dtype = dtype;
     return request ? mfy_start_all_reduce_array(team, stream, &array, reduction, NULL, request)
                    : mfy_all_reduce_array(team, stream, &array, reduction, NULL, transfer);
   }

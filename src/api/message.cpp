@@ -31,9 +31,12 @@ struct PayloadReader {
   }
 
   template <class Given>
-  MessageEnd end_for(Stream& stream, bool sends, Given given, Envelope envelope) {
+  MessageEnd end_for(mfy_stream* stream, bool sends, Given given, Envelope envelope) {
     MessageEnd end{sends, envelope};
-    end.refusal = failure_of([&] { end.payload = read(stream, given, !sends); });
+    end.refusal = failure_of([&] {
+      end.stream = &from_c(stream);
+      end.payload = read(*end.stream, given, !sends);
+    });
     return end;
   }
 
@@ -47,8 +50,8 @@ mfy_status finish_message(mfy_team* team, mfy_stream* stream, bool sends, Given 
   return api_call([&] {
     Team& on = from_c(team);
     PayloadReader reader;
-    MessageEnd end = reader.end_for(from_c(stream), sends, given, envelope_for(peer, options));
-    report(outcome_of(on, *start_messages(on, from_c(stream), {&end, 1})[0]), transfer);
+    MessageEnd end = reader.end_for(stream, sends, given, envelope_for(peer, options));
+    report(outcome_of(on, *start_messages(on, {&end, 1})[0]), transfer);
   });
 }
 
@@ -59,9 +62,9 @@ mfy_status start_message(mfy_team* team, mfy_stream* stream, bool sends, Given g
     mfy_request*& result = required(request, "the request to fill in");
     Team& on = from_c(team);
     PayloadReader reader;
-    MessageEnd end = reader.end_for(from_c(stream), sends, given, envelope_for(peer, options));
+    MessageEnd end = reader.end_for(stream, sends, given, envelope_for(peer, options));
     Ref<TeamRequest> handle;
-    start_messages(on, from_c(stream), {&end, 1},
+    start_messages(on, {&end, 1},
                    [&](const auto& message) { handle = Ref<TeamRequest>::adopt(new TeamRequest(on, message)); });
     handle->started_on(end.payload);
     result = to_c(std::move(handle));
@@ -74,9 +77,9 @@ mfy_status exchange_messages(mfy_team* team, mfy_stream* stream, Given out, int 
   return api_call([&] {
     Team& on = from_c(team);
     std::array<PayloadReader, 2> readers;
-    std::array ends{readers[0].end_for(from_c(stream), true, out, envelope_for(to, options)),
-                    readers[1].end_for(from_c(stream), false, in, envelope_for(from, options))};
-    const auto [send, receive] = start_messages(on, from_c(stream), ends);
+    std::array ends{readers[0].end_for(stream, true, out, envelope_for(to, options)),
+                    readers[1].end_for(stream, false, in, envelope_for(from, options))};
+    const auto [send, receive] = start_messages(on, ends);
     on.wait(*send);
     const Transfer received = outcome_of(on, *receive);
     send->conclude();

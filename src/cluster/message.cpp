@@ -23,12 +23,12 @@ struct Answer {
 /// The notes that the two ends exchange, and the pieces that follow if they fit.
 class Message : public TeamOperation, protected Transport {
  public:
-  Message(Team& team, Stream& stream, const MessageEnd& own, bool always_packs)
+  Message(Team& team, const MessageEnd& own, bool always_packs)
       : team_(team), envelope_(own.envelope), sends_(own.sends) {
     if (own.refusal) {
       failure = own.refusal;
     } else {
-      pipeline_.emplace(team, stream, own.payload, access_for(own, always_packs), *this);
+      pipeline_.emplace(team, *own.stream, own.payload, access_for(own, always_packs), *this);
     }
   }
 
@@ -61,6 +61,11 @@ class Message : public TeamOperation, protected Transport {
 
   void let_go() noexcept final {
     if (pipeline_) pipeline_->let_go();
+  }
+
+  /// Whether this is the other end of a message of that rank's to itself.
+  bool meets(const MessageEnd& own) const {
+    return envelope_.peer == own.envelope.peer && envelope_.tag == own.envelope.tag && sends_ != own.sends;
   }
 
  protected:
@@ -195,10 +200,19 @@ bool needs_packing(const Team& team, const MessageEnd& send, const MessageEnd& r
   fail(Code::overlap, "the source and the destination of the exchange overlap; receive into another buffer");
 }
 
-std::shared_ptr<TeamOperation> operation_for(Team& team, Stream& stream, const MessageEnd& end, bool packs) {
+/// Whether a refused end has another to tell. A rank knows that of its messages to itself.
+bool is_awaited(Team& team, const MessageEnd& end) {
+  if (end.envelope.peer != team.facts().rank) return true;
+  return std::ranges::any_of(team.unfinished_operations(), [&](const auto& operation) {
+    const auto* const message = dynamic_cast<const Message*>(operation.get());
+    return message && message->meets(end);
+  });
+}
+
+std::shared_ptr<TeamOperation> operation_for(Team& team, const MessageEnd& end, bool packs) {
   if (is_nobody(team, end.envelope.peer)) return std::make_shared<ToNobody>();
-  if (end.sends) return std::make_shared<Send>(team, stream, end, packs);
-  return std::make_shared<Receive>(team, stream, end, false);
+  if (end.sends) return std::make_shared<Send>(team, end, packs);
+  return std::make_shared<Receive>(team, end, false);
 }
 
 }  // namespace
@@ -211,7 +225,7 @@ void check_has_messages(Team& team) {
 }
 
 std::array<std::shared_ptr<TeamOperation>, 2> start_messages(
-    Team& team, Stream& stream, std::span<MessageEnd> ends,
+    Team& team, std::span<MessageEnd> ends,
     const std::function<void(const std::shared_ptr<TeamOperation>&)>& before_start) {
   if (!team.facts().has_messages) check_has_messages(team);
   std::optional<Failure> refusal;
@@ -224,7 +238,7 @@ std::array<std::shared_ptr<TeamOperation>, 2> start_messages(
   std::array<std::shared_ptr<TeamOperation>, 2> made;
   const auto make_all = [&] {
     const bool packs = ends.size() == 2 && needs_packing(team, ends[0], ends[1]);
-    for (Size i = 0; i < ends.size(); ++i) made[i] = operation_for(team, stream, ends[i], packs);
+    for (Size i = 0; i < ends.size(); ++i) made[i] = operation_for(team, ends[i], packs);
     if (before_start) before_start(made[0]);
   };
   if (!refusal) refusal = failure_of(make_all);
@@ -232,12 +246,11 @@ std::array<std::shared_ptr<TeamOperation>, 2> start_messages(
     team.start_messages(std::span(made).first(ends.size()));
     return made;
   }
-  // A rank's message to itself has no other end that needs telling.
   Size count = 0;
   made = {};
   for (MessageEnd& end : ends) {
     end.refusal = refusal;
-    if (end.envelope.peer != team.facts().rank) made[count++] = operation_for(team, stream, end, false);
+    if (is_awaited(team, end)) made[count++] = operation_for(team, end, false);
   }
   team.start_messages(std::span(made).first(count));
   team.leave_to_advance();

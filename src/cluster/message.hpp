@@ -22,14 +22,15 @@ struct Envelope {
 struct MessageEnd {
   bool sends = false;
   Envelope envelope{};
+  Stream* stream = nullptr;
   Payload payload{};
-  std::optional<Failure> refusal{};  // of its memory, beside which the payload is not looked at
+  std::optional<Failure> refusal{};  // of its stream or its memory, which are then not looked at
 };
 
 /// Starts one end, or a send and a receive that fail together. A wrong envelope starts nothing. If memory is refused,
 /// this fails too, and so will the other ranks' ends. `before_start` is given each operation, and may fail.
 std::array<std::shared_ptr<TeamOperation>, 2> start_messages(
-    Team& team, Stream& stream, std::span<MessageEnd> ends,
+    Team& team, std::span<MessageEnd> ends,
     const std::function<void(const std::shared_ptr<TeamOperation>&)>& before_start = {});
 
 /// Fails if the team cannot be used, or its engine has no messages.

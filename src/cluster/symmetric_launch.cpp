@@ -2,16 +2,45 @@
 
 #include "buffer/allocate.hpp"
 #include "buffer/native.hpp"
+#include "device/observed.hpp"
+#include "transfer/commands.hpp"
 #include "transfer/copy.hpp"
 
 namespace mfy {
+namespace {
+
+struct StandIn {
+  Slice own;
+  BufferRef before;  // pinned: what the kernel was given
+  BufferRef on_device;
+  bool is_written = false;
+};
+
+BufferRef copy_of(Stream& stream, const Slice& slice, Memory memory) {
+  BufferRef made(allocate(stream.device(), memory, {.bytes = slice.size, .stream = &stream.timeline()}), 0, slice.size);
+  copy(stream, slice, made.slice);
+  return made;
+}
+
+/// Only the bytes that the kernel has changed, since a halo or another rank's put may have arrived in the others.
+void write_back(Stream& stream, const StandIn& stand_in) {
+  const BufferRef after = copy_of(stream, stand_in.on_device.slice, Memory::pinned);
+  const Size size = stand_in.own.size;
+  const auto merge = [size, own = stand_in.own.host(), was = stand_in.before.slice.host(), is = after.slice.host()] {
+    for (Size i = 0; i < size; ++i) {
+      if (is[i] != was[i]) own[i] = is[i];
+    }
+  };
+  const std::array accesses{Access{stand_in.own.allocation, true}, Access{stand_in.before.slice.allocation, false},
+                            Access{after.slice.allocation, false}};
+  const MemoryAccess touch{stand_in.own, true};
+  observed(stream, {"kernel's write-back", Operation::Kind::other, Timing::queued, {&touch, 1}},
+           [&] { run_on_cpu(stream, accesses, size, Timing::queued, merge, [&] { return merge; }); });
+}
+
+}  // namespace
 
 void launch_with_symmetric(Stream& stream, Kernel& kernel, const Grid& grid, std::span<Argument> arguments) {
-  struct StandIn {
-    Slice own;
-    BufferRef on_device{};
-    bool is_written = false;
-  };
   const auto needs_one = [&](const Slice& slice) {
     return slice.size != 0 && slice.allocation->revocable && slice.is_host_memory() &&
            kernel_address_of_host(stream.device(), slice) == 0;
@@ -34,17 +63,16 @@ void launch_with_symmetric(Stream& stream, Kernel& kernel, const Grid& grid, std
       }
     }
     if (!same) {
-      same = &stand_ins.emplace_back(StandIn{own});
-      same->on_device = BufferRef(
-          allocate(stream.device(), Memory::device, {.bytes = own.size, .stream = &stream.timeline()}), 0, own.size);
-      copy(stream, own, same->on_device.slice);
+      BufferRef before = copy_of(stream, own, Memory::pinned);
+      BufferRef on_device = copy_of(stream, before.slice, Memory::device);
+      same = &stand_ins.emplace_back(StandIn{own, std::move(before), std::move(on_device)});
     }
     same->is_written |= writes;
     argument.slice = same->on_device.slice;
   }
   launch(stream, kernel, grid, arguments);
   for (const StandIn& each : stand_ins) {
-    if (each.is_written) copy(stream, each.on_device.slice, each.own);
+    if (each.is_written) write_back(stream, each);
   }
 }
 

@@ -24,6 +24,9 @@ using NoteMemory = std::unique_ptr<std::array<std::byte, cache_line + inline_up_
 
 class Team : public Counted<Team> {
  public:
+  // They move between lists without allocating, as a failure then would leave the engine with the user's memory.
+  using Operations = std::list<std::shared_ptr<TeamOperation>>;
+
   /// Collective. With no device, the default one for this rank. An `objection` fails it on all ranks.
   static Ref<Team> create(std::unique_ptr<Engine> engine, Device* given, std::optional<Failure> objection);
   ~Team();
@@ -49,6 +52,7 @@ class Team : public Counted<Team> {
   void wait(const TeamOperation& operation);
   /// Advances all operations once.
   void progress();
+  Operations unfinished_operations();
   /// The calling thread goes on to other things, and what is unfinished is to advance meanwhile.
   void leave_to_advance() noexcept;
 
@@ -88,9 +92,6 @@ class Team : public Counted<Team> {
   void return_lane(int lane) { free_lanes_.push_back(lane); }
 
  private:
-  // They move between lists without allocating, as a failure then would leave the engine with the user's memory.
-  using Operations = std::list<std::shared_ptr<TeamOperation>>;
-
   Team(std::unique_ptr<Engine> engine, Ref<Device> device);
   void check_locked();
   template <class Step>
@@ -98,7 +99,6 @@ class Team : public Counted<Team> {
   /// Up to `polls` times, until an operation is over.
   void advance(unsigned polls);
   void advance_locked();
-  Operations unfinished_operations();
   void check_balance(Size own_unfinished);
 
   const Ref<Device> device_;

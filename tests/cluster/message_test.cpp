@@ -151,6 +151,17 @@ TEST(Messages, OneThatIsRefusedForItsBufferFailsAtTheOtherEndToo) {
   });
 }
 
+TEST(Messages, SoDoesOneWithNoStreamAndOneToTheRankItself) {
+  on_ranks([](const Rank& self) {
+    const mf::Buffer<Byte> buffer = self.holding(Bytes(8, 1));
+    for (const int distance : {1, 0}) {
+      const mf::Request receive = self.team.start_receive(self.stream, buffer, distance ? self.previous() : self.rank);
+      EXPECT_FAILS(invalid_argument, self.team.send(mf::Stream(), buffer, distance ? self.next() : self.rank), "null");
+      EXPECT_FAILS(invalid_argument, receive.wait(), "could not send", "stream is null");
+    }
+  });
+}
+
 TEST(Messages, TheyGoOnWhileTheirThreadWaitsForAStream) {
   on_ranks([](const Rank& self) {
     // Pinned, since a host function may hold up the copies of other streams.
@@ -169,7 +180,7 @@ TEST(Messages, TheyGoOnWhileTheirThreadWaitsForAStream) {
     });
     busy.sync();
     EXPECT_TRUE(!ran_aside || request.ready());
-    EXPECT_TRUE(ran_aside || self.device.info().backend != mf::Backend::cuda);
+    EXPECT_TRUE(ran_aside || self.device.info().backend != mf::Backend::host);
     request.wait();
   });
 }

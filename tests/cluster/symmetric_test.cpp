@@ -157,6 +157,18 @@ TEST(SymmetricScratch, AKernelTakesIt) {
   });
 }
 
+TEST(Symmetric, AKernelOnACopyKeepsWhatArrivesMeanwhile) {
+  if (mf::Device::open().info().backend != mf::Backend::opencl) GTEST_SKIP() << "other kernels take the memory itself";
+  on_ranks([](const Rank& self) {
+    const mf::Buffer<std::uint32_t> words = self.team.allocate<std::uint32_t>(2);
+    const std::span<std::uint32_t> memory = words.span();
+    memory[0] = memory[1] = 0;
+    self.stream.launch(kernels::add_amount(), 1, 1U, words, words, 3U);
+    memory[1] = 7;  // as another rank's put would
+    EXPECT_EQ(download(self.stream, words), (std::vector<std::uint32_t>{3, 7}));
+  });
+}
+
 TEST(Symmetric, FreeingWaitsForQueuedWork) {
   on_ranks([](const Rank& self) {
     mf::Buffer<Byte> symmetric = self.team.allocate<Byte>(mib);

@@ -152,6 +152,12 @@ contains
 
   subroutine counts_are_integers_of_any_kind()
     type(mfy_buffer) :: a, b
+    type :: face
+      integer(int16) :: own
+      integer :: other
+    end type
+    type(face), target :: faces(3)
+    integer, pointer :: others(:)
     integer :: table(2, 3)
     logical :: done
     table = reshape([3, 9, 1, 9, 2, 9], [2, 3])
@@ -162,6 +168,16 @@ contains
     call expect(all(words_in(b) == [30, 10, 20]), "a row of default integers is a list of indices")
     call mfy_copy_blocks(stream, a, b, 4, int(table(1, 3:1:-2), int16), table(1, 2:))
     call expect(all(words_in(b) == [20, 30, 20]), "and so is an expression")
+    faces = [face(1_int16, 2), face(2_int16, 3), face(3_int16, 1)]
+    call mfy_copy_blocks(stream, a, b, 4, faces%other, faces%own)
+    call expect(all(words_in(b) == [20, 30, 10]), "and a component")
+    others => faces%other
+    call mfy_copy_blocks(stream, a, b, 4, destination_indices=others)
+    call expect(all(words_in(b) == [30, 10, 20]), "and a pointer to one")
+    call mfy_copy_blocks(stream, a, b, 4, [1.0], stat=stat, errmsg=errmsg)
+    call expect_error(mfy_error_invalid_argument, "not an integer", "a real is no index")
+    call mfy_fill(stream, a, 0.0_real64)
+    call expect(all(words_in(a) == 0), "a zero of any size fills any buffer")
     call mfy_stream_sync_for(stream, 10**9, done)
     call mfy_allocate(device, 1e3, 4, b, stat=stat, errmsg=errmsg)
     call expect_error(mfy_error_invalid_argument, "not an integer", "a real is no count")
@@ -301,6 +317,7 @@ contains
     call mfy_allocate(device, int(n, int64), 4_int64, u)
     call mfy_allocate(device, int(n, int64), 4_int64, v)
     call mfy_start_upload(stream, field, u, requests(1))
+    call mfy_request_wait_all(requests)  ! of which one is unused
     call mfy_stream_wait_request(stream, requests(1))
     call mfy_start_copy(stream, u, v, requests(2))
     call mfy_request_wait_all(requests)
@@ -316,7 +333,7 @@ contains
     call mfy_request_wait_all(requests)
     call expect(ready .and. moved%bytes == 4*n .and. all(back == field), "bytes go round in the background")
     call mfy_start_upload(stream, field(::2), u, requests(1), stat=stat, errmsg=errmsg)
-    call expect_error(mfy_error_invalid_argument, "contiguous", "a section with gaps is refused, and not copied to a temporary")
+    call expect_error(mfy_error_invalid_argument, "contiguous", "a section with gaps is not copied to a temporary")
     open (newunit=unit, file=path)
     close (unit, status="delete")
     do i = 1, 2
