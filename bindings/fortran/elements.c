@@ -41,7 +41,7 @@ bool mfy_fortran_is_contiguous(const CFI_cdesc_t* array) {
 }
 
 bool mfy_fortran_has_bounds(const CFI_cdesc_t* array) {
-  if (array->base_addr && (array->rank == 0 || array->dim[array->rank - 1].extent >= 0)) return true;
+  if (array->base_addr && (array->rank < 1 || array->dim[array->rank - 1].extent >= 0)) return true;
   mfy_fortran_object(MFY_ERROR_INVALID_ARGUMENT,
                      array->base_addr ? "the array is of assumed size; pass a section with both its bounds"
                                       : "the array is not allocated");

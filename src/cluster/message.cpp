@@ -45,10 +45,10 @@ class Message : public TeamOperation, protected Transport {
       }
       if (!sends_) std::memcpy(&offer_, offer_memory_->data(), sizeof offer_);
     }
-    const bool fits = pipeline_ && offer_.size == answer_.note.size && (offer_.refusal | answer_.note.refusal) == 0;
+    const bool fits = offer_.size == answer_.note.size && (offer_.refusal | answer_.note.refusal) == 0;
     if (pipeline_ && !(fits ? move_pieces(*pipeline_) : pipeline_->give_up())) return false;
     if (!engine().has_finished(own_note_)) return false;
-    if (fits) {
+    if (fits && pipeline_) {
       failure = pipeline_->failure;
       moved = pipeline_->transfer();
     } else if (!failure) {

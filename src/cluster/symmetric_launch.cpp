@@ -28,6 +28,7 @@ void write_back(Stream& stream, const StandIn& stand_in) {
   const Size size = stand_in.own.size;
   const auto merge = [size, own = stand_in.own.host(), was = stand_in.before.slice.host(), is = after.slice.host()] {
     for (Size i = 0; i < size; ++i) {
+      // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): all three are host memory
       if (is[i] != was[i]) own[i] = is[i];
     }
   };
