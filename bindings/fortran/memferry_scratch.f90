@@ -42,7 +42,7 @@ module memferry_scratch
       import
       type(c_ptr), value :: device
     end function
-    !> Frees one scratch, or leaves its storage to its team. It can grow again.
+    !> Frees one scratch; a team's at the first collective call after all ranks have done so. It can grow again.
     subroutine mfy_scratch_release(scratch) bind(c)
       import
       type(mfy_scratch), intent(inout) :: scratch

@@ -16,7 +16,7 @@ class Scratch {
   /// Allocates nothing yet.
   Scratch(Device device, ScratchKind kind) : device_(std::move(device)), c_{static_cast<mfy_scratch_kind>(kind), 0} {}
   /// A symmetric one. Its reserve is collective and grows to the largest request of any rank; growth waits for queued
-  /// work, and throws `busy` if any rank has a Buffer of the old storage. Only the team frees that storage.
+  /// work, and throws `busy` if any rank has a Buffer of the old storage.
   explicit Scratch(Team team) : team_(std::move(team)), c_{MFY_SCRATCH_SYMMETRIC, 0} {}
   Scratch(Scratch&& other) noexcept : device_(std::move(other.device_)), team_(std::move(other.team_)), c_(other.c_) {
     other.c_.id = 0;
@@ -53,7 +53,7 @@ class Scratch {
     return side<T>(mfy_scratch_device_buffer);
   }
 
-  /// Frees the storage, or leaves it to its team. It can grow again.
+  /// Frees the storage; a team's at the first collective call after all ranks have done so. It can grow again.
   void release() noexcept { mfy_scratch_release(&c_); }
 
  private:

@@ -37,7 +37,7 @@ MFY_API mfy_status mfy_scratch_host_buffer(const mfy_scratch* scratch, mfy_buffe
 MFY_API mfy_status mfy_scratch_device_buffer(const mfy_scratch* scratch, mfy_buffer* buffer);
 
 /** Frees one scratch. These two can be repeated, and leave each scratch unbound and ready to grow again. The
- *  storage of a team's scratch stays until the team releases it. */
+ *  storage of a team's scratch is freed by the first collective call after all ranks have released it. */
 MFY_API void mfy_scratch_release(mfy_scratch* scratch);
 /** Frees every scratch of a device, or of all devices if it is null. It leaves symmetric ones alone. */
 MFY_API mfy_status mfy_device_release_scratch(mfy_device* device);

@@ -45,7 +45,8 @@ MFY_API mfy_status mfy_team_get_info(mfy_team* team, mfy_team_info* info);
 /** Collective. It does not wait for any stream. */
 MFY_API mfy_status mfy_team_barrier(mfy_team* team);
 
-/** Collective: `count` times `element_size` bytes on each rank, not cleared. Releasing the buffer does not free it. */
+/** Collective: `count` times `element_size` bytes on each rank, not cleared. Once all ranks have released it, their
+ *  next collective call frees it. */
 MFY_API mfy_status mfy_symmetric_allocate(mfy_team* team, uint64_t count, uint64_t element_size, mfy_buffer* buffer);
 
 /** Collective: waits for the queued work on the whole buffer, frees it, and leaves `buffer` empty. MFY_ERROR_BUSY if
