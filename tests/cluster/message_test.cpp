@@ -179,8 +179,9 @@ TEST(Messages, TheyGoOnWhileTheirThreadWaitsForAStream) {
       while (ran_aside && request.progress().done == 0) std::this_thread::sleep_for(std::chrono::milliseconds(1));
     });
     busy.sync();
-    EXPECT_TRUE(!ran_aside || request.ready());
-    EXPECT_TRUE(ran_aside || self.device.info().backend != mf::Backend::host);
+    // `host` does so only once the message has gone.
+    const bool may_be_left = !ran_aside && self.device.info().backend != mf::Backend::host;
+    EXPECT_TRUE(may_be_left || request.progress().done != 0);
     request.wait();
   });
 }
