@@ -24,5 +24,5 @@ module memferry
   public
   private :: bytes_of, c_buffer, c_flag, c_of, c_string, choose_device, count_of, counts_of, end_ticket, fortran_bytes
   private :: fortran_element, from_c_string, hand_over, is_live, length_at, new_ticket, object, outcome, report
-  private :: share_device
+  private :: c_buffer_release, share_device
 end module memferry

@@ -6,6 +6,7 @@ module memferry_handle
   implicit none
   private
   public :: mfy_release, bytes_of, c_of, choose_device, end_ticket, hand_over, is_live, new_ticket, share_device
+  public :: c_buffer_release
 
   ! Each `c_handle` is what the C API takes. binding.h says what a ticket is.
   type, bind(c), public :: mfy_device

@@ -74,10 +74,6 @@ module memferry_team
       import
       type(c_buffer), value :: buffer
     end subroutine
-    subroutine c_buffer_release(buffer) bind(c, name="mfy_buffer_release")
-      import
-      type(c_buffer), value :: buffer
-    end subroutine
   end interface
 
 contains
