@@ -1,7 +1,5 @@
 #include "run.hpp"
 
-#include <dlfcn.h>
-
 #include <cstdio>
 #include <future>
 #include <iomanip>
@@ -11,14 +9,6 @@
 
 namespace bench {
 namespace {
-
-/// The test suite's stand-in for the CUDA driver exports its controls.
-bool is_cuda_double() {
-  void* const driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
-  const bool is_double = driver && dlsym(driver, "cuda_double_counts");
-  if (driver) dlclose(driver);
-  return is_double;
-}
 
 std::string fixed(double value, int decimals) {
   std::ostringstream out;
@@ -45,7 +35,7 @@ void print(std::string_view work, const std::string& ours, const std::string& pe
 
 void Run::begin(std::string_view title, const mf::Device& device) {
   const mf::DeviceInfo info = device.info();
-  timed_ = info.kind != mf::DeviceKind::simulated && !(info.backend == mf::Backend::cuda && is_cuda_double());
+  timed_ = info.kind != mf::DeviceKind::simulated && info.model.find("driver double") == std::string::npos;
   std::printf("\n%s, on %s (%s; %s)\n", std::string(title).c_str(), info.name.c_str(), info.model.c_str(),
               info.driver.c_str());
 }

@@ -11,6 +11,14 @@ if(MEMFERRY_OPENCL)
   target_include_directories(memferry_opencl_headers SYSTEM INTERFACE ${MEMFERRY_OPENCL_INCLUDE_DIR})
 endif()
 
+# Only tests need HIP's. `./dev test` puts them here.
+find_path(MEMFERRY_HIP_INCLUDE_DIR hip/hip_runtime_api.h PATHS ${PROJECT_SOURCE_DIR}/build/hip-7 NO_DEFAULT_PATH)
+if(MEMFERRY_HIP_INCLUDE_DIR)
+  add_library(memferry_hip_headers INTERFACE)
+  target_include_directories(memferry_hip_headers SYSTEM INTERFACE ${MEMFERRY_HIP_INCLUDE_DIR})
+  target_compile_definitions(memferry_hip_headers INTERFACE __HIP_PLATFORM_AMD__)
+endif()
+
 if(MEMFERRY_CUDA)
   find_program(MEMFERRY_NVCC nvcc HINTS ${CUDAToolkit_ROOT} ENV CUDA_HOME ENV CUDA_PATH
                PATHS /usr/local/cuda /opt/cuda PATH_SUFFIXES bin)

@@ -1,6 +1,6 @@
 # cmake -DSOURCE=rearrange.h -DOUTPUT=file.cpp [-DNVCC=nvcc] -P embed_kernels.cmake writes the library's own kernels into
-# a C++ file: as text for OpenCL, and as PTX if there is an nvcc.
-file(READ ${SOURCE} opencl)
+# a C++ file: as text for OpenCL and HIP, and as PTX if there is an nvcc.
+file(READ ${SOURCE} text)
 set(ptx "")
 if(NVCC)
   execute_process(COMMAND ${NVCC} --list-gpu-arch OUTPUT_VARIABLE architectures COMMAND_ERROR_IS_FATAL ANY)
@@ -18,6 +18,7 @@ if(NVCC)
                   COMMAND_ERROR_IS_FATAL ANY)
 endif()
 file(WRITE ${OUTPUT} "namespace mfy {
-extern const char* const rearrange_code[3] = {\"\", R\"text(${opencl})text\", R\"text(${ptx})text\"};
+constexpr const char* text = R\"text(${text})text\";
+extern const char* const rearrange_code[4] = {\"\", text, R\"text(${ptx})text\", text};
 }
 ")

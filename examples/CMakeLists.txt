@@ -15,7 +15,7 @@ foreach(source quickstart.cpp offload_runtime.c)
   memferry_example(${source} ON ${MEMFERRY_TEST_DEVICES})
 endforeach()
 
-# kernel_bodies stands in for their PTX on the CUDA double.
+# kernel_bodies stands in for their kernels on the driver doubles.
 foreach(source saxpy.cpp camera.cpp out_of_core.cpp reduction.c)
   memferry_example(${source} ON ${MEMFERRY_TEST_DEVICES} LINK kernel_bodies)
 endforeach()

@@ -16,6 +16,14 @@ __kernel void grey(uint width, uint height, uint pitch, __global const uchar* rg
   if (x < width && y < height) out[y * width + x] = (pixel[0] + 2 * pixel[1] + pixel[2]) / 4;
 })";
 
+constexpr const char* grey_hip = R"(
+extern "C" __global__ void grey(unsigned width, unsigned height, unsigned pitch, const unsigned char* rgb,
+                                unsigned char* out) {
+  const unsigned x = blockIdx.x * blockDim.x + threadIdx.x, y = blockIdx.y * blockDim.y + threadIdx.y;
+  const unsigned char* pixel = rgb + y * pitch + 3 * x;
+  if (x < width && y < height) out[y * width + x] = (pixel[0] + 2 * pixel[1] + pixel[2]) / 4;
+})";
+
 constexpr const char* grey_ptx = R"(
 .version 7.0
 .target sm_50
@@ -49,7 +57,8 @@ void grey_on_host(const mf::Grid&, std::uint32_t width, std::uint32_t height, st
 }  // namespace
 
 int main() {
-  const mf::Kernel grey({.name = "grey", .opencl = grey_opencl, .cuda = grey_ptx, .host = grey_on_host});
+  const mf::Kernel grey(
+      {.name = "grey", .opencl = grey_opencl, .cuda = grey_ptx, .hip = grey_hip, .host = grey_on_host});
   const mf::Device device = mf::Device::open();
   const mf::Stream stream = device.stream();
 

@@ -15,6 +15,12 @@ __kernel void square(uint n, __global uint* x) {
   if (i < n) x[i] *= x[i];
 })";
 
+constexpr const char* square_hip = R"(
+extern "C" __global__ void square(unsigned n, unsigned* x) {
+  const unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
+  if (i < n) x[i] *= x[i];
+})";
+
 constexpr const char* square_ptx = R"(
 .version 7.0
 .target sm_50
@@ -51,7 +57,8 @@ struct Slot {
 }  // namespace
 
 int main() try {
-  const mf::Kernel square({.name = "square", .opencl = square_opencl, .cuda = square_ptx, .host = square_on_host});
+  const mf::Kernel square(
+      {.name = "square", .opencl = square_opencl, .cuda = square_ptx, .hip = square_hip, .host = square_on_host});
   const mf::Device device = mf::Device::open();
   device.set_limits({.device_bytes = cap_bytes});
 

@@ -15,6 +15,16 @@ static const char partial_dots_opencl[] =
     "  sums[get_global_id(0)] = sum;\n"
     "}\n";
 
+static const char partial_dots_hip[] =
+    "extern \"C\" __global__ void partial_dots(unsigned n, unsigned count, const float* x, const float* y, float* "
+    "sums) {\n"
+    "  const unsigned first = blockIdx.x * blockDim.x + threadIdx.x;\n"
+    "  if (first >= count) return;\n"
+    "  float sum = 0;\n"
+    "  for (unsigned i = first; i < n; i += count) sum += x[i] * y[i];\n"
+    "  sums[first] = sum;\n"
+    "}\n";
+
 static const char partial_dots_ptx[] =
     ".version 7.0\n"
     ".target sm_50\n"
@@ -65,6 +75,7 @@ static const mfy_kernel_source partial_dots_source = {.struct_size = sizeof(mfy_
                                                       .name = "partial_dots",
                                                       .opencl = partial_dots_opencl,
                                                       .cuda = partial_dots_ptx,
+                                                      .hip = partial_dots_hip,
                                                       .host = partial_dots_on_host,
                                                       .host_parameters = partial_dots_parameters,
                                                       .host_parameter_count = 5};

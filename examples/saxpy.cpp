@@ -13,7 +13,13 @@ __kernel void saxpy(uint n, float a, __global const float* x, __global float* y)
   if (i < n) y[i] += a * x[i];
 })";
 
-// The same for CUDA. `nvcc -ptx` writes such text for an extern "C" __global__ function.
+constexpr const char* saxpy_hip = R"(
+extern "C" __global__ void saxpy(unsigned n, float a, const float* x, float* y) {
+  const unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
+  if (i < n) y[i] += a * x[i];
+})";
+
+// For CUDA: `nvcc -ptx` writes such text for the source above.
 constexpr const char* saxpy_ptx = R"(
 .version 7.0
 .target sm_50
@@ -42,7 +48,8 @@ void saxpy_on_host(const mf::Grid&, std::uint32_t n, float a, std::span<const fl
 }  // namespace
 
 int main() try {
-  const mf::Kernel saxpy({.name = "saxpy", .opencl = saxpy_opencl, .cuda = saxpy_ptx, .host = saxpy_on_host});
+  const mf::Kernel saxpy(
+      {.name = "saxpy", .opencl = saxpy_opencl, .cuda = saxpy_ptx, .hip = saxpy_hip, .host = saxpy_on_host});
   const mf::Device device = mf::Device::open();
   const mf::Stream stream = device.stream();
 

@@ -28,12 +28,12 @@ refuse "src/base/os starts no work on the CPU" '"base/cpu/' src/base/os
 refuse "src/transfer/plan is pure, and touches no device" '"(sync|memory|buffer|device/[^r]|transfer/[^p])' src/transfer/plan
 refuse "src/transfer/scheduler knows no files" '"transfer/file/' src/transfer/scheduler
 refuse "only the library and its unit tests include its private headers" "\"($above)/" \
-  include tools bindings examples bench tests ':!tests/unit' ':!tests/fuzz' ':!tests/abi/dlpack/layout.cpp' \
+  include tools bindings examples bench tests ':!tests/unit' ':!tests/fuzz' ':!tests/abi/d*' \
   ':!bindings/python/native/producers.hpp'
 refuse "the library includes only the C API" '<memferry/.*\.hpp>' src include/memferry/c
-refuse "a driver's header belongs in its back end, or in interop" '<(CL/|cuda|mpi\.h|shmem\.h|nvshmem)' \
-  src include ':!src/backend/opencl' ':!src/backend/cuda' ':!include/memferry/interop'
-refuse "the layers above the back ends do not know them by name" '"backend/(cuda|opencl|host|sim)/' \
+refuse "a driver's header belongs in its back end, or in interop" '<(CL/|cuda|hip/|mpi\.h|shmem\.h|nvshmem)' \
+  src include ':!src/backend/opencl' ':!include/memferry/interop'
+refuse "the layers above the back ends do not know them by name" '"backend/(cuda|gpu|hip|opencl|host|sim)/' \
   src ':!src/backend' ':!src/api/sim.cpp'
 # The C API has a name for each back end, and turns it into ours.
 if git grep -nE '\b(Api|KernelForm|PinDomain)::' -- src ':!src/backend' ':!src/api'; then

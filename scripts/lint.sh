@@ -30,12 +30,14 @@ scripts/check_docs.py
 
 echo "== each public header alone"
 cuda=$(sed -n 's/^MEMFERRY_CUDA_INCLUDE_DIR:PATH=//p' build/CMakeCache.txt)
+scripts/hip_headers.sh 7
 mpi=$(sed -n 's/^MPI_C_HEADER_DIR:PATH=//p' build/CMakeCache.txt)
 nvshmem=$(sed -n 's/^MEMFERRY_NVSHMEM_INCLUDE_DIR:PATH=//p' build/CMakeCache.txt)
 matching '^include/.*\.(h|hpp)$' | while read -r header; do
   if [[ $header == */cuda.* && ! -d $cuda ]]; then continue; fi
   if [[ $header == */nvshmem.* && ! -d $nvshmem ]]; then continue; fi
   flags="-fsyntax-only -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Werror -Iinclude -isystem $cuda"
+  flags+=" -D__HIP_PLATFORM_AMD__ -isystem build/hip-7"
   flags+=" -DOMPI_SKIP_MPICXX${mpi:+ -isystem $mpi}${nvshmem:+ -isystem $nvshmem}"
   if [[ $header == *.h ]]; then
     for compiler in gcc clang-22; do echo "$compiler -std=c11 $flags -include $header -xc /dev/null"; done

@@ -5,7 +5,7 @@
 build_packages=(g++ cmake ninja-build opencl-c-headers libcli11-dev nlohmann-json3-dev)
 opencl_packages=(ocl-icd-libopencl1 pocl-opencl-icd)
 test_packages=("${build_packages[@]}" "${opencl_packages[@]}" mesa-opencl-icd oclgrind ocl-icd-opencl-dev libgtest-dev
-  gfortran libopenmpi-dev openmpi-bin libclblast-dev pkg-config util-linux iproute2 python3-dev python3-venv)
+  gfortran libopenmpi-dev openmpi-bin libclblast-dev pkg-config util-linux iproute2 python3-dev python3-venv unzip)
 peer_packages=(libvulkan-dev libboost-dev clang-19 clang-tools-19 libomp-19-dev)
 lint_packages=(clang-22 clang-format-22 clang-tidy-22 shellcheck git)
 sanitizer_packages=(clang-22 libclang-rt-22-dev)
@@ -13,7 +13,7 @@ sanitizer_packages=(clang-22 libclang-rt-22-dev)
 # On systems without dpkg, a package is recognised by a program or a file of its own, if it has a telling one.
 declare -A package_signs=(
   [g++]=c++ [cmake]=cmake [ninja-build]=ninja [pkg-config]=pkg-config [oclgrind]=oclgrind [util-linux]=setpriv
-  [gfortran]=gfortran [libopenmpi-dev]=mpicc [openmpi-bin]=oshrun [iproute2]=ip
+  [gfortran]=gfortran [libopenmpi-dev]=mpicc [openmpi-bin]=oshrun [iproute2]=ip [unzip]=unzip
   [opencl-c-headers]=/usr/include/CL/cl.h [libcli11-dev]=/usr/include/CLI/CLI.hpp
   [nlohmann-json3-dev]=/usr/include/nlohmann/json.hpp [libgtest-dev]=/usr/include/gtest/gtest.h
   [libclblast-dev]=/usr/include/clblast.h [pocl-opencl-icd]=/etc/OpenCL/vendors/pocl.icd

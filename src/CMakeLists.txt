@@ -12,6 +12,7 @@ endfunction()
 add_library(memferry_internals OBJECT)
 memferry_sources(memferry_internals base base/os base/cpu)
 memferry_sources(memferry_internals backend backend/host backend/sim sync memory)
+memferry_sources(memferry_internals backend/gpu backend/hip)
 memferry_sources(memferry_internals device buffer kernel tensor)
 memferry_sources(memferry_internals transfer transfer/plan transfer/scheduler transfer/file)
 memferry_sources(memferry_internals formats)
@@ -21,11 +22,12 @@ target_sources(memferry_internals PRIVATE backend/opencl/opencl_traits.cpp backe
 target_include_directories(memferry_internals PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(memferry_internals PUBLIC Threads::Threads ${CMAKE_DL_LIBS} PRIVATE memferry_warnings)
 
-# nlohmann-json is only headers, and only formats/json.cpp sees them.
+# nlohmann-json is only headers, and only these two see them.
 memferry_require(nlohmann_json 3.9 nlohmann-json3-dev json-devel)
 target_link_libraries(memferry_internals PRIVATE nlohmann_json::nlohmann_json)
 # In a larger file GCC stops inlining its lexer.
-set_source_files_properties(formats/json.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(formats/json.cpp backend/hip/code_object.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(backend/hip/code_object.cpp PROPERTIES COMPILE_OPTIONS -Os)
 
 if(TARGET memferry_opencl_headers)
   memferry_sources(memferry_internals backend/opencl)
@@ -33,9 +35,8 @@ if(TARGET memferry_opencl_headers)
   set_property(SOURCE backend/table.cpp APPEND PROPERTY COMPILE_DEFINITIONS MEMFERRY_WITH_OPENCL)
 endif()
 
-if(TARGET memferry_cuda_headers)
+if(MEMFERRY_CUDA)
   memferry_sources(memferry_internals backend/cuda)
-  target_link_libraries(memferry_internals PRIVATE memferry_cuda_headers)
   set_property(SOURCE backend/table.cpp APPEND PROPERTY COMPILE_DEFINITIONS MEMFERRY_WITH_CUDA)
   set(nvcc ${MEMFERRY_NVCC})
 endif()

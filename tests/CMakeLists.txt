@@ -17,7 +17,7 @@ target_link_libraries(test_support PUBLIC memferry GTest::gtest_main memferry_wa
 target_compile_options(test_support INTERFACE -O0)
 set_source_files_properties(support/bytes.cpp PROPERTIES COMPILE_OPTIONS -O2)
 
-# Lets a program's kernels run on the CUDA double. On a real driver it does nothing.
+# Lets a program's kernels run on the driver doubles. On a real driver it does nothing.
 add_library(kernel_bodies OBJECT support/kernel_bodies.cpp)
 target_include_directories(kernel_bodies PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(kernel_bodies PRIVATE memferry_warnings ${CMAKE_DL_LIBS})
@@ -35,7 +35,7 @@ memferry_test_program(unit_tests unit memferry_internals)
 add_test(NAME unit COMMAND unit_tests)
 
 # One suite for every device. Tests with Huge in their name need gigabytes, and run on two.
-memferry_test_program(conformance_tests conformance kernel_bodies)
+memferry_test_program(conformance_tests conformance kernel_bodies ${CMAKE_DL_LIBS})
 if(TARGET memferry_cuda_headers) # for the toolkit's mdspan, as the C++ library may have none
   get_target_property(toolkit memferry_cuda_headers INTERFACE_INCLUDE_DIRECTORIES)
   target_include_directories(conformance_tests SYSTEM PRIVATE ${toolkit}/cccl)
@@ -82,6 +82,14 @@ if(TARGET memferry_cuda_headers)
   endforeach()
   memferry_add_test(ordinary_user_cuda ON cuda13 COMMAND ${as_ordinary_user} $<TARGET_FILE:cuda_tests>
                     --gtest_filter=Pins*:Imports*)
+endif()
+
+if(hip6 IN_LIST MEMFERRY_TEST_DEVICES)
+  add_subdirectory(hip_double)
+  memferry_test_program(hip_tests hip hip_double)
+  foreach(device hip6 hip7)
+    memferry_add_test(hip ON ${device} COMMAND hip_tests)
+  endforeach()
 endif()
 
 add_subdirectory(files)

@@ -7,9 +7,12 @@ endif()
 if(TARGET memferry_cuda_headers)
   list(APPEND devices cuda13 cuda12)
 endif()
+if(TARGET memferry_cuda_headers AND TARGET memferry_hip_headers)
+  list(APPEND devices hip6 hip7)
+endif()
 # A sanitizer looks at our own code, so one driver for each back end does. Rusticl 22.3 has data races of its own.
 if(MEMFERRY_SANITIZE)
-  list(REMOVE_ITEM devices oclgrind rusticl cuda12)
+  list(REMOVE_ITEM devices oclgrind rusticl cuda12 hip7)
 endif()
 set(MEMFERRY_TEST_DEVICES ${devices} CACHE INTERNAL "")
 
@@ -32,6 +35,10 @@ function(memferry_add_test name)
   set(cuda13 ${double})
   # The double's other side: an old driver, pageable memory read late, and registered memory at another address.
   set(cuda12 ${double} CUDA_DOUBLE_VERSION=12000 CUDA_DOUBLE_PAGEABLE=late CUDA_DOUBLE_ATTRIBUTES=91=0,113=0)
+  set(double MEMFERRY_DEVICE=hip CUDA_DOUBLE_LEAKS=fail LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/tests/hip_double/lib)
+  # The oldest ROCm on a card, where registered memory has another address, and the newest on an APU.
+  set(hip6 ${double} HIP_DOUBLE_VERSION=60000000 CUDA_DOUBLE_ATTRIBUTES=91=0)
+  set(hip7 ${double} CUDA_DOUBLE_ATTRIBUTES=18=1)
   # PoCL is to compile each kernel once, for any group size.
   set(environment ${${arg_ON}} POCL_CACHE_DIR=${MEMFERRY_POCL_CACHE} POCL_WORK_GROUP_SPECIALIZATION=0)
   if(MEMFERRY_SANITIZE)

@@ -100,7 +100,7 @@ mfy_status mfy_fortran_exchange(mfy_team* team, mfy_stream* stream, const CFI_cd
 
 mfy_status mfy_fortran_mpi_open_device(int comm, const char* name, mfy_device** device);
 /** If one rank has an objection, all fail. */
-mfy_status mfy_fortran_mpi_team_create(int comm, mfy_device* device, bool cuda_aware, mfy_team** team);
+mfy_status mfy_fortran_mpi_team_create(int comm, mfy_device* device, bool cuda_aware, bool hip_aware, mfy_team** team);
 mfy_status mfy_fortran_mpi_window(mfy_team* team, mfy_buffer buffer, int rank, int* window, int64_t* displacement);
 
 #endif

@@ -10,7 +10,7 @@ module memferry_device
   public :: mfy_device_get_stats, mfy_device_set_limits, mfy_device_get_limits, mfy_device_trim
 
   integer(c_int), parameter, public :: &
-    mfy_backend_host = 1, mfy_backend_sim = 2, mfy_backend_opencl = 3, mfy_backend_cuda = 4
+    mfy_backend_host = 1, mfy_backend_sim = 2, mfy_backend_opencl = 3, mfy_backend_cuda = 4, mfy_backend_hip = 5
   integer(c_int), parameter, public :: mfy_device_cpu = 1, mfy_device_integrated_gpu = 2, mfy_device_discrete_gpu = 3, &
                                        mfy_device_accelerator = 4, mfy_device_simulated = 5
   integer(c_int64_t), parameter, public :: mfy_unlimited = huge(0_c_int64_t)

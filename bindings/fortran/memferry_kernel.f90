@@ -46,6 +46,11 @@ module memferry_kernel
     integer(c_int64_t) :: size
   end type
 
+  type, bind(c) :: c_owner
+    type(c_funptr) :: release = c_null_funptr
+    type(c_ptr) :: data = c_null_ptr
+  end type
+
   type, bind(c) :: kernel_source
     integer(c_int64_t) :: struct_size = 0
     type(c_ptr) :: name = c_null_ptr, opencl = c_null_ptr, opencl_options = c_null_ptr, cuda = c_null_ptr
@@ -53,6 +58,10 @@ module memferry_kernel
     type(c_funptr) :: host = c_null_funptr
     type(c_ptr) :: host_parameters = c_null_ptr
     integer(c_int64_t) :: host_parameter_count = 0
+    type(c_owner) :: host_owner
+    type(c_ptr) :: hip = c_null_ptr
+    integer(c_int64_t) :: hip_size = 0
+    type(c_ptr) :: hip_options = c_null_ptr
   end type
 
   abstract interface
@@ -91,17 +100,18 @@ module memferry_kernel
 
 contains
 
-  !> A kernel in any of three forms, of which each device takes its own: OpenCL C source; PTX, or the bytes of a cubin
-  !> or fatbin; and a function for host and sim. Touches no device.
-  subroutine mfy_kernel_create(kernel, name, opencl, opencl_options, cuda, host, host_parameters, stat, errmsg)
+  !> A kernel in any of four forms, of which each device takes its own: OpenCL C source; PTX, or the bytes of a cubin
+  !> or fatbin; HIP source, or the bytes of a code object; and a function for host and sim. Touches no device.
+  subroutine mfy_kernel_create(kernel, name, opencl, opencl_options, cuda, host, host_parameters, stat, errmsg, &
+                               hip, hip_options)
     type(mfy_kernel), intent(inout) :: kernel
     character(*), intent(in) :: name
-    character(*), intent(in), optional :: opencl, opencl_options, cuda
+    character(*), intent(in), optional :: opencl, opencl_options, cuda, hip, hip_options
     procedure(mfy_host_kernel), optional :: host
     type(mfy_parameter), intent(in), optional :: host_parameters(:)
     integer(c_int), intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
-    character(:, kind=c_char), allocatable, target :: c_name, c_opencl, c_options, c_cuda
+    character(:, kind=c_char), allocatable, target :: c_name, c_opencl, c_options, c_cuda, c_hip, c_hip_options
     type(mfy_parameter), allocatable, target :: parameters(:)
     type(kernel_source) :: source
     type(c_ptr) :: made
@@ -112,6 +122,9 @@ contains
     call keep(opencl_options, c_options, source%opencl_options)
     call keep(cuda, c_cuda, source%cuda)
     if (present(cuda)) source%cuda_size = len(cuda, c_int64_t)
+    call keep(hip, c_hip, source%hip)
+    if (present(hip)) source%hip_size = len(hip, c_int64_t)
+    call keep(hip_options, c_hip_options, source%hip_options)
     if (present(host)) source%host = c_funloc(host)
     if (present(host_parameters)) then
       allocate (parameters, source=host_parameters)
@@ -179,7 +192,7 @@ contains
     argument%words = words
   end function
 
-  !> A __local pointer; on CUDA no parameter, but dynamic shared memory.
+  !> A __local pointer; on CUDA and HIP no parameter, but dynamic shared memory.
   type(mfy_argument) function mfy_local_argument(bytes) result(argument)
     class(*), intent(in) :: bytes
     argument%kind = mfy_argument_local

@@ -14,12 +14,12 @@ module memferry_mpi
       character(kind=c_char), intent(in) :: name(*)
       type(c_ptr), intent(inout) :: device
     end function
-    integer(c_int) function c_mpi_team_create(comm, device, cuda_aware, team) &
+    integer(c_int) function c_mpi_team_create(comm, device, cuda_aware, hip_aware, team) &
       bind(c, name="mfy_fortran_mpi_team_create")
       import
       integer(c_int), value :: comm
       type(c_ptr), value :: device
-      logical(c_bool), value :: cuda_aware
+      logical(c_bool), value :: cuda_aware, hip_aware
       type(c_ptr), intent(inout) :: team
     end function
     integer(c_int) function c_mpi_window(team, buffer, rank, window, displacement) &
@@ -50,17 +50,18 @@ contains
 
   !> Collective: the ranks of `comm`. With no device, the default one for this rank's place on its node. `cuda_aware`
   !> says that your MPI sends and receives CUDA device memory, and that you keep the device's context current for it.
-  subroutine mfy_mpi_team_create(comm, team, device, cuda_aware, stat, errmsg)
+  !> `hip_aware` says the same of HIP.
+  subroutine mfy_mpi_team_create(comm, team, device, cuda_aware, stat, errmsg, hip_aware)
     integer(c_int), intent(in) :: comm
     type(mfy_team), intent(inout) :: team
     type(mfy_device), intent(in), optional :: device
-    logical, intent(in), optional :: cuda_aware
+    logical, intent(in), optional :: cuda_aware, hip_aware
     integer(c_int), intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
     type(c_ptr) :: chosen, made
     integer(c_int) :: status
     status = choose_device(device, chosen)
-    status = c_mpi_team_create(comm, chosen, c_flag(cuda_aware), made)
+    status = c_mpi_team_create(comm, chosen, c_flag(cuda_aware), c_flag(hip_aware), made)
     call hand_over(status, made, team, stat, errmsg)
   end subroutine
 

@@ -10,11 +10,11 @@ mfy_status mfy_fortran_mpi_open_device(int comm, const char* name, mfy_device** 
   return mfy_mpi_open_device(comm_of(comm), name, device);
 }
 
-mfy_status mfy_fortran_mpi_team_create(int comm, mfy_device* device, bool cuda_aware, mfy_team** team) {
+mfy_status mfy_fortran_mpi_team_create(int comm, mfy_device* device, bool cuda_aware, bool hip_aware, mfy_team** team) {
   mfy_status status = mfy_mpi_check_comm(comm_of(comm));
   if (status == MFY_OK) status = mfy_mpi_agree(comm_of(comm), mfy_fortran_outcome(MFY_OK));
   if (status != MFY_OK) return status;
-  const mfy_mpi_options options = {.struct_size = sizeof options, .cuda_aware = cuda_aware};
+  const mfy_mpi_options options = {.struct_size = sizeof options, .cuda_aware = cuda_aware, .hip_aware = hip_aware};
   return mfy_mpi_team_create(comm_of(comm), device, &options, team);
 }
 

@@ -10,6 +10,7 @@ foreach(device sim pocl cuda13)
                             COMMAND $<TARGET_FILE:example_poisson> ${CMAKE_CURRENT_SOURCE_DIR})
   endforeach()
 endforeach()
+memferry_add_ranks_test(example.poisson ON hip6 RANKS 2 COMMAND $<TARGET_FILE:example_poisson> ${CMAKE_CURRENT_SOURCE_DIR})
 
 if(TARGET memferry_cuda_headers AND MEMFERRY_NVCC)
   add_test(NAME ptx.poisson

@@ -1,4 +1,4 @@
-!> The solver's three kernels. Their forms for OpenCL and CUDA are read from files, and those for the host are here.
+!> The solver's three kernels. Their forms for OpenCL, CUDA and HIP are read from files, and those for the host are here.
 module poisson_kernels
   use, intrinsic :: iso_c_binding
   use memferry
@@ -16,14 +16,15 @@ contains
                                       factor = mfy_parameter(mfy_argument_value, 8), &
                                       input = mfy_parameter(mfy_argument_const_buffer, 8), &
                                       output = mfy_parameter(mfy_argument_buffer, 8)
-    character(:), allocatable :: opencl, ptx
+    character(:), allocatable :: opencl, ptx, hip
     call read_file(folder//"/kernels.cl", opencl)
     call read_file(folder//"/kernels.ptx", ptx)
-    call mfy_kernel_create(stencil, "stencil", opencl=opencl, cuda=ptx, host=stencil_on_host, &
+    call read_file(folder//"/kernels.hip", hip)
+    call mfy_kernel_create(stencil, "stencil", opencl=opencl, cuda=ptx, hip=hip, host=stencil_on_host, &
                            host_parameters=[count, count, count, count, input, output])
-    call mfy_kernel_create(combine, "combine", opencl=opencl, cuda=ptx, host=combine_on_host, &
+    call mfy_kernel_create(combine, "combine", opencl=opencl, cuda=ptx, hip=hip, host=combine_on_host, &
                            host_parameters=[count, factor, input, factor, output])
-    call mfy_kernel_create(row_dots, "row_dots", opencl=opencl, cuda=ptx, host=row_dots_on_host, &
+    call mfy_kernel_create(row_dots, "row_dots", opencl=opencl, cuda=ptx, hip=hip, host=row_dots_on_host, &
                            host_parameters=[count, count, input, input, output])
   end subroutine
 

@@ -11,7 +11,13 @@ __kernel void saxpy(uint n, float a, __global const float* x, __global float* y)
   if (i < n) y[i] += a * x[i];
 }"""
 
-# The same for CUDA. `nvcc -ptx` writes such text for an extern "C" __global__ function.
+HIP = """
+extern "C" __global__ void saxpy(unsigned n, float a, const float* x, float* y) {
+  const unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
+  if (i < n) y[i] += a * x[i];
+}"""
+
+# For CUDA: `nvcc -ptx` writes such text for the source above.
 PTX = """
 .version 7.0
 .target sm_50
@@ -44,7 +50,7 @@ n = 1000
 x = device.upload(np.arange(n, dtype=np.float32))
 y = device.upload(np.ones(n, np.float32))
 
-saxpy = mf.Kernel("saxpy", opencl=OPENCL, cuda=PTX, host=on_host)
+saxpy = mf.Kernel("saxpy", opencl=OPENCL, cuda=PTX, hip=HIP, host=on_host)
 stream.launch(saxpy, n, np.uint32(n), np.float32(2), x.as_read_only(), y)  # the grid, then the arguments
 
 assert np.array_equal(y.numpy(), 2 * np.arange(n) + 1)

@@ -15,7 +15,7 @@ class Device : public detail::Handle<Device, mfy_device, mfy_device_retain, mfy_
  public:
   Device() {}  // NOLINT(modernize-use-equals-default): not an aggregate, so that Device{} works
 
-  /// Opens "host", "sim", "sim:1", "opencl", "opencl:1", "cuda:0" and so on; the same device each time. No name takes
+  /// Opens "host", "sim", "sim:1", "opencl:1", "cuda:0", "hip" and so on; the same device each time. No name takes
   /// MEMFERRY_DEVICE, else the first of CUDA, an OpenCL GPU, another OpenCL device and the host. Throws not_found.
   [[nodiscard]] static Device open(std::string_view name = {}) {
     mfy_device* device = nullptr;

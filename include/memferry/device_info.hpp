@@ -15,6 +15,7 @@ enum class Backend : std::int32_t {
   sim = MFY_BACKEND_SIM,
   opencl = MFY_BACKEND_OPENCL,
   cuda = MFY_BACKEND_CUDA,
+  hip = MFY_BACKEND_HIP,
 };
 
 enum class DeviceKind : std::int32_t {
@@ -73,7 +74,8 @@ inline DeviceInfo from_c(const mfy_device_info& c) {
 
 }  // namespace detail
 
-/// Every device, in the order CUDA, OpenCL (GPUs first), host, sim. Starts every driver; a missing one is no error.
+/// Every device, in the order CUDA, HIP, OpenCL (GPUs first), host, sim. Starts every driver; a missing one is no
+/// error.
 inline std::vector<DeviceInfo> devices() {
   std::uint64_t count = 0;
   detail::check(mfy_device_count(&count));

@@ -13,7 +13,8 @@
 
 namespace memferry {
 
-/// The work items of a launch. On CUDA, a group size that memferry chooses may add more, so test the index there.
+/// The work items of a launch. On CUDA and HIP, a group size that memferry chooses may add more, so test the index
+/// there.
 struct Grid {
   Grid(std::size_t x) : rank(1), size{x, 1, 1} {}
   Grid(std::size_t x, std::size_t y) : rank(2), size{x, y, 1} {}
@@ -31,7 +32,7 @@ struct Grid {
   std::array<std::size_t, 3> group{};  ///< All zero lets memferry or the driver choose.
 };
 
-/// A launch argument: a __local pointer on OpenCL. On CUDA it is dynamic shared memory, and takes no parameter.
+/// A launch argument: a __local pointer on OpenCL. On CUDA and HIP it is dynamic shared memory, and takes no parameter.
 struct LocalMemory {
   std::size_t bytes = 0;
   void* data = nullptr;  ///< Set for a host function.
@@ -126,6 +127,8 @@ struct KernelSource {
   std::string opencl{};          ///< OpenCL C source.
   std::string opencl_options{};  ///< For its compiler.
   std::string cuda{};            ///< PTX, or the bytes of a cubin or fatbin.
+  std::string hip{};             ///< HIP source, or the bytes of a code object.
+  std::string hip_options{};     ///< For hiprtc, with spaces between them.
   HostKernel host{};
 };
 
@@ -140,6 +143,9 @@ class Kernel : public detail::Handle<Kernel, mfy_kernel, mfy_kernel_retain, mfy_
     c.opencl_options = source.opencl_options.c_str();
     c.cuda = source.cuda.empty() ? nullptr : source.cuda.data();
     c.cuda_size = source.cuda.size();
+    c.hip = source.hip.empty() ? nullptr : source.hip.data();
+    c.hip_size = source.hip.size();
+    c.hip_options = source.hip_options.c_str();
     c.host = source.host.body_ ? run_on_host : nullptr;
     c.host_parameters = source.host.parameters_.data();
     c.host_parameter_count = source.host.parameters_.size();

@@ -5,7 +5,7 @@ using namespace mfy;
 
 namespace {
 
-static_assert(static_cast<int>(Api::cuda) == MFY_BACKEND_CUDA && static_cast<int>(Api::sim) == MFY_BACKEND_SIM &&
+static_assert(static_cast<int>(Api::hip) == MFY_BACKEND_HIP && static_cast<int>(Api::sim) == MFY_BACKEND_SIM &&
               static_cast<int>(DeviceKind::simulated) == MFY_DEVICE_SIMULATED &&
               static_cast<int>(ImportSupport::fast) == MFY_IMPORT_FAST);
 

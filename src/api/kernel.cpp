@@ -73,20 +73,23 @@ mfy_status mfy_kernel_create(const mfy_kernel_source* source, mfy_kernel** kerne
     const mfy_kernel_source given = read_struct(&required(source, "the kernel's source"));
     auto made = Ref<Kernel>::adopt(new Kernel);
     made->name = given.name ? given.name : "";
-    if (!given.opencl && !given.cuda && !given.host) {
+    const bool is_compiled = given.opencl || given.cuda || given.hip;
+    if (!is_compiled && !given.host) {
       fail(Code::invalid_argument, "kernel ", in_quotes(made->name),
-           " has no form: give OpenCL C source, PTX or a host function");
+           " has no form: give OpenCL C source, PTX, HIP source or a host function");
     }
-    if (made->name.empty() && (given.opencl || given.cuda)) {
+    if (made->name.empty() && is_compiled) {
       fail(Code::invalid_argument, "the kernel has no name, which is needed to find it in its source");
     }
-    if (given.opencl)
-      made->source_in(KernelForm::opencl) = {made->name, given.opencl,
-                                             given.opencl_options ? given.opencl_options : ""};
-    if (const auto* code = static_cast<const char*>(given.cuda)) {
-      made->source_in(KernelForm::cuda) = {
-          made->name, given.cuda_size == 0 ? std::string(code) : std::string(code, given.cuda_size), ""};
-    }
+    const auto set_form = [&](KernelForm form, const void* bytes, Size size, const char* options) {
+      const auto* code = static_cast<const char*>(bytes);
+      if (!code) return;
+      made->source_in(form) = {made->name, size == 0 ? std::string(code) : std::string(code, size),
+                               options ? options : ""};
+    };
+    set_form(KernelForm::opencl, given.opencl, 0, given.opencl_options);
+    set_form(KernelForm::cuda, given.cuda, given.cuda_size, nullptr);
+    set_form(KernelForm::hip, given.hip, given.hip_size, given.hip_options);
     if (given.host) set_host_form(*made, given);
     made->owner = Owner::from(from_c(given.host_owner));
     Owner::commit(made->owner);

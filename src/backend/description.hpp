@@ -10,7 +10,7 @@
 namespace mfy {
 
 // These four are numbered like their namesakes in the C API.
-enum class Api : std::int32_t { host = 1, sim, opencl, cuda };
+enum class Api : std::int32_t { host = 1, sim, opencl, cuda, hip };
 enum class DeviceKind : std::int32_t { cpu = 1, integrated_gpu, discrete_gpu, accelerator, simulated };
 enum class Memory : std::int32_t { device, pinned, shared, borrowed };
 enum class ImportSupport : std::int32_t { none, slow, fast };
@@ -31,11 +31,11 @@ enum class ImportMethod {
 };
 
 /// Who page-locks host memory. Devices in one domain share one registry.
-enum class PinDomain { system, sim, cuda };
-inline constexpr Size pin_domain_count = 3;
+enum class PinDomain { system, sim, cuda, hip };
+inline constexpr Size pin_domain_count = 4;
 
-enum class KernelForm { host, opencl, cuda };
-inline constexpr Size kernel_form_count = 3;
+enum class KernelForm { host, opencl, cuda, hip };
+inline constexpr Size kernel_form_count = 4;
 
 /// DLPack's numbers for a device's kinds of memory.
 struct DlpackTypes {
@@ -43,10 +43,8 @@ struct DlpackTypes {
 
   Type device = Type::cpu;
   Type pinned = Type::cpu;
-  Type managed = Type::none;
+  Type managed = Type::none;  // if there is none, managed memory is exported as device memory
 };
-
-constexpr bool is_pinned_host(DlpackTypes::Type type) { return type == DlpackTypes::Type::cuda_host; }
 
 /// What the checker reports on a device. Numbered like mfy_sim_checks.
 enum class Checks : std::int32_t { unavailable, off, on, strict };

@@ -23,6 +23,7 @@ Driver& host_driver();
 Driver& sim_driver();
 Driver& opencl_driver();
 Driver& cuda_driver();
+Driver& hip_driver();
 
 #ifndef MEMFERRY_WITH_OPENCL
 Driver& opencl_driver() {
@@ -34,14 +35,14 @@ Driver& opencl_driver() {
 
 #ifndef MEMFERRY_WITH_CUDA
 Driver& cuda_driver() {
-  static auto* const driver = new LeftOut(
-      "this build leaves CUDA out; install the CUDA toolkit, 12 or later, for its cuda.h and rebuild memferry");
+  static auto* const driver = new LeftOut("this build leaves CUDA out; rebuild with -DMEMFERRY_CUDA=ON");
   return *driver;
 }
 #endif
 
 constinit const std::array<BackendEntry, backend_count> backends{{
     {Api::cuda, "cuda", cuda_driver, true, true, true},
+    {Api::hip, "hip", hip_driver, true, false, true},  // no default until it has run on a card
     {Api::opencl, "opencl", opencl_driver, true, true, false},
     {Api::host, "host", host_driver, false, true, false},
     {Api::sim, "sim", sim_driver, false, false, false},
@@ -53,7 +54,8 @@ const BackendEntry* find_backend(std::int32_t number) {
 }
 
 const char* name_of(KernelForm form) {
-  constexpr std::array<const char*, kernel_form_count> names{"a host function", "OpenCL C source", "PTX or a cubin"};
+  constexpr std::array<const char*, kernel_form_count> names{"a host function", "OpenCL C source", "PTX or a cubin",
+                                                             "HIP source or a code object"};
   return names.at(static_cast<Size>(form));
 }
 

@@ -14,7 +14,7 @@ struct BackendEntry {
   bool has_null_queue;  // a null handle names one of its native queues
 };
 
-inline constexpr Size backend_count = 4;
+inline constexpr Size backend_count = 5;
 
 /// In the order that their devices are listed.
 extern const std::array<BackendEntry, backend_count> backends;

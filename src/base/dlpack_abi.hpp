@@ -12,9 +12,15 @@ enum class DeviceType : std::int32_t {
   cuda = 2,
   cuda_host = 3,
   opencl = 4,
+  rocm = 10,
+  rocm_host = 11,
   extension = 12,
   cuda_managed = 13
 };
+
+constexpr bool is_pinned_host(DeviceType type) {
+  return type == DeviceType::cuda_host || type == DeviceType::rocm_host;
+}
 
 /// DLDevice.
 struct Where {

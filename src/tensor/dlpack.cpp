@@ -28,7 +28,8 @@ Where where_is(Stream& stream, Slice slice, Options options) {
   if (slice.is_host_memory())
     return {options.native && slice.allocation->pinned_in ? device.dlpack.pinned : DeviceType::cpu};
   if (slice.place().storage->migrates)
-    return options.as_device ? native_place_of(device) : Where{device.dlpack.managed};
+    return options.as_device || device.dlpack.managed == DeviceType::none ? native_place_of(device)
+                                                                          : Where{device.dlpack.managed};
   return slice.host_address() && !options.native ? Where{} : native_place_of(device);
 }
 

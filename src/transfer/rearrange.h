@@ -1,7 +1,11 @@
-/* The two kernels that rearrange bytes on a device, and convert numbers. This one text is OpenCL C, CUDA C++ and, for
- * the tests' CUDA double, plain C++. Each work item runs a `*_item` function with its index. */
+/* The two kernels that rearrange bytes on a device, and convert numbers. This one text is OpenCL C, CUDA, HIP and, for
+ * the tests' driver doubles, plain C++. Each work item runs a `*_item` function with its index. */
 #ifndef MEMFERRY_REARRANGE_H
 #define MEMFERRY_REARRANGE_H
+
+#if defined(__CUDACC__) || defined(__HIP__)
+#define MFY_CUDA_DIALECT
+#endif
 
 #if defined(__OPENCL_VERSION__)
 #define MFY_FUNCTION static inline
@@ -10,14 +14,14 @@ typedef ulong mfy_u64;
 #else
 #define MFY_GLOBAL
 typedef unsigned long long mfy_u64;
-#if defined(__CUDACC__)
+#if defined(MFY_CUDA_DIALECT)
 #define MFY_FUNCTION static __device__ __forceinline__
 #else
 #define MFY_FUNCTION static inline
 #endif
 #endif
 
-#if defined(__CUDACC__)
+#if defined(MFY_CUDA_DIALECT)
 typedef uint4 mfy_u128;
 #else
 typedef struct {
@@ -170,7 +174,7 @@ MFY_FUNCTION void mfy_pieces_item(unsigned item, MFY_GLOBAL const unsigned char*
 #if defined(__OPENCL_VERSION__)
 #define MFY_KERNEL __kernel
 #define MFY_ITEM ((unsigned)get_global_id(0))
-#elif defined(__CUDACC__)
+#elif defined(MFY_CUDA_DIALECT)
 #define MFY_KERNEL extern "C" __global__
 #define MFY_ITEM (blockIdx.x * blockDim.x + threadIdx.x)
 #endif

@@ -101,7 +101,8 @@ struct World {
     else if constexpr (std::is_same_v<Target, mfy_layout>)
       return new mfy_layout(*layout.c_handle());
     else if constexpr (std::is_same_v<Target, mfy_kernel_source>) {
-      return new mfy_kernel_source{sizeof(Target), "k", "source", nullptr, nullptr, 0, nullptr, nullptr, 0, {}};
+      return new mfy_kernel_source{sizeof(Target), "k", "source", nullptr, nullptr, 0,      nullptr,
+                                   nullptr,        0,   {},       nullptr, 0,       nullptr};
     } else if constexpr (requires(Target sized) { sized.struct_size; }) {
       auto* const made = reinterpret_cast<Target*>(guarded(sizeof(Target)));
       made->struct_size = sizeof(Target);

@@ -133,17 +133,19 @@ TEST(Engines, AFailureOfTheEngineSticksToTheTeam) {
 }
 
 TEST(Engines, AHeapOnTheDeviceGivesDeviceBuffers) {
-  if (mf::Device::open().info().backend != mf::Backend::cuda) GTEST_SKIP() << "only CUDA has such engines";
-  ThreadWorld({.has_messages = false, .heap_backend = MFY_BACKEND_CUDA}).run_team([](const Rank& self) {
-    mf::Scratch scratch(self.team);
-    scratch.reserve(self.rank == 0 ? 100 : 200);
-    EXPECT_EQ(scratch.device<Byte>().memory(), mf::Memory::device);
-    EXPECT_EQ(self.stream.native(scratch.device<Byte>()).handle, self.team.address(scratch.device<Byte>()));
-    self.stream.fill(scratch.device<Byte>(), 3);
-    self.stream.copy(scratch.device<Byte>(), scratch.host<Byte>());
-    self.stream.sync();
-    EXPECT_TRUE(all_bytes_are(scratch.host<Byte>().span(), 3));
-  });
+  const mf::Backend backend = mf::Device::open().info().backend;
+  if (backend != mf::Backend::cuda && backend != mf::Backend::hip) GTEST_SKIP() << "only GPUs have such engines";
+  ThreadWorld({.has_messages = false, .heap_backend = static_cast<mfy_backend>(backend)})
+      .run_team([](const Rank& self) {
+        mf::Scratch scratch(self.team);
+        scratch.reserve(self.rank == 0 ? 100 : 200);
+        EXPECT_EQ(scratch.device<Byte>().memory(), mf::Memory::device);
+        EXPECT_EQ(self.stream.native(scratch.device<Byte>()).handle, self.team.address(scratch.device<Byte>()));
+        self.stream.fill(scratch.device<Byte>(), 3);
+        self.stream.copy(scratch.device<Byte>(), scratch.host<Byte>());
+        self.stream.sync();
+        EXPECT_TRUE(all_bytes_are(scratch.host<Byte>().span(), 3));
+      });
 }
 
 /// Two ranks, each on a sim device of its own.

@@ -177,7 +177,8 @@ TEST_F(Kernels, RefuseWrongArgumentsAndLeaveTheStreamUsable) {
 }
 
 TEST_F(Kernels, SayWhichFormIsMissing) {
-  mf::KernelSource source{.name = "add_amount", .opencl = opencl, .cuda = ptx, .host = [](const mf::Grid&) {}};
+  mf::KernelSource source{
+      .name = "add_amount", .opencl = opencl, .cuda = ptx, .hip = hip, .host = [](const mf::Grid&) {}};
   std::string_view needed = "host function";
   if (info.backend == mf::Backend::opencl) {
     source.opencl.clear();
@@ -185,6 +186,9 @@ TEST_F(Kernels, SayWhichFormIsMissing) {
   } else if (info.backend == mf::Backend::cuda) {
     source.cuda.clear();
     needed = "PTX";
+  } else if (info.backend == mf::Backend::hip) {
+    source.hip.clear();
+    needed = "HIP source";
   } else {
     source.host = {};
   }
@@ -196,9 +200,11 @@ TEST_F(Kernels, ThatDoNotBuildCarryTheCompilersLog) {
   if (runs_host_functions()) GTEST_SKIP() << "a host function needs no build";
   const mf::Kernel broken({.name = "broken",
                            .opencl = "__kernel void broken(misspelt x) {}",
-                           .cuda = ".version 7.0\n.target sm_50\n.entry broken(.param misspelt) { ret; }"});
+                           .cuda = ".version 7.0\n.target sm_50\n.entry broken(.param misspelt) { ret; }",
+                           .hip = "extern \"C\" __global__ void broken(misspelt x) {}"});
   EXPECT_FAILS(invalid_argument, device.build(broken), "'broken'", "misspelt");
-  EXPECT_FAILS(not_found, stream.launch(mf::Kernel({.name = "absent", .opencl = opencl, .cuda = ptx}), 1), "'absent'");
+  EXPECT_FAILS(not_found, stream.launch(mf::Kernel({.name = "absent", .opencl = opencl, .cuda = ptx, .hip = hip}), 1),
+               "'absent'");
 }
 
 TEST_F(Kernels, LaunchFromCAndLetGoOfTheHostFormsData) {
@@ -211,7 +217,8 @@ TEST_F(Kernels, LaunchFromCAndLetGoOfTheHostFormsData) {
     return MFY_OK;
   };
   const mfy_owner owner{[](void* count) { ++*static_cast<int*>(count); }, &releases};
-  mfy_kernel_source source{sizeof source, nullptr, opencl, nullptr, ptx, 0, host, parameters, 4, owner};
+  mfy_kernel_source source{sizeof source, nullptr, opencl, nullptr, ptx, 0,      host,
+                           parameters,    4,       owner,  hip,     0,   nullptr};
   mfy_kernel* kernel = nullptr;
   EXPECT_EQ(mfy_kernel_create(&source, &kernel), MFY_ERROR_INVALID_ARGUMENT);
   source.name = "add_amount";

@@ -1,4 +1,4 @@
-// Kernels in all three forms. What they do on the CUDA double is in support/kernel_bodies.cpp.
+// Kernels in all four forms. What they do on the driver doubles is in support/kernel_bodies.cpp.
 #pragma once
 
 #include <algorithm>
@@ -31,6 +31,27 @@ __kernel void reverse_groups(__local uint* tile, __global uint* data) {
   tile[get_local_id(0)] = data[get_global_id(0)];
   barrier(CLK_LOCAL_MEM_FENCE);
   data[get_global_id(0)] = tile[get_local_size(0) - 1 - get_local_id(0)];
+})";
+
+inline constexpr const char* hip = R"(
+extern "C" __global__ void add_amount(unsigned n, const unsigned* in, unsigned* out, unsigned amount) {
+  const unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
+  if (i < n) out[i] = in[i] + amount;
+}
+
+struct Box { unsigned width, height, depth; };
+extern "C" __global__ void coordinates(Box box, unsigned* out) {
+  const unsigned x = blockIdx.x * blockDim.x + threadIdx.x, y = blockIdx.y * blockDim.y + threadIdx.y;
+  const unsigned z = blockIdx.z * blockDim.z + threadIdx.z;
+  if (x >= box.width || y >= box.height || z >= box.depth) return;
+  out[(z * box.height + y) * box.width + x] = x + 1000 * y + 1000000 * z;
+}
+
+extern "C" __global__ void reverse_groups(unsigned* data) {
+  extern __shared__ unsigned tile[];
+  tile[threadIdx.x] = data[blockIdx.x * blockDim.x + threadIdx.x];
+  __syncthreads();
+  data[blockIdx.x * blockDim.x + threadIdx.x] = tile[blockDim.x - 1 - threadIdx.x];
 })";
 
 inline constexpr const char* ptx = R"(
@@ -91,7 +112,7 @@ inline mf::Kernel add_amount() {
   const auto host = [](const mf::Grid&, Word n, std::span<const Word> in, std::span<Word> out, Word amount) {
     for (Word i = 0; i < n; ++i) out[i] = in[i] + amount;
   };
-  return mf::Kernel({.name = "add_amount", .opencl = opencl, .cuda = ptx, .host = host});
+  return mf::Kernel({.name = "add_amount", .opencl = opencl, .cuda = ptx, .hip = hip, .host = host});
 }
 
 /// Writes x + 1000 * y + 1000000 * z to each cell of a box.
@@ -103,7 +124,7 @@ inline mf::Kernel coordinates() {
       }
     }
   };
-  return mf::Kernel({.name = "coordinates", .opencl = opencl, .cuda = ptx, .host = host});
+  return mf::Kernel({.name = "coordinates", .opencl = opencl, .cuda = ptx, .hip = hip, .host = host});
 }
 
 /// Reverses the words of each group, by way of local memory.
@@ -115,7 +136,7 @@ inline mf::Kernel reverse_groups() {
       std::reverse_copy(tile.begin(), tile.end(), &data[first]);
     }
   };
-  return mf::Kernel({.name = "reverse_groups", .opencl = opencl, .cuda = ptx, .host = host});
+  return mf::Kernel({.name = "reverse_groups", .opencl = opencl, .cuda = ptx, .hip = hip, .host = host});
 }
 
 inline Words ramp(std::size_t count, Word first = 0) {

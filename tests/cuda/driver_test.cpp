@@ -132,10 +132,10 @@ TEST_F(CudaDriver, FreesThatWaitForHostFunctionsHoldNoLockThatThoseTake) {
 TEST_F(CudaDriver, AQueryThatFailsIsNotTakenForAMissingFeature) {
   const auto device = mf::Device::open();
   Bytes host(page);
-  for (const char* call : {"cuDeviceGetAttribute", "cuMemHostGetDevicePointer"}) {
-    cuda_double_fail(call, CUDA_ERROR_UNKNOWN, 0, 1);
-    EXPECT_FAILS(driver, device.pin(host), call);
-  }
+  cuda_double_fail("cuDeviceGetAttribute", CUDA_ERROR_UNKNOWN, 0, 1);
+  EXPECT_FAILS(driver, mf::Device::open("cuda:1"), "cuDeviceGetAttribute");
+  cuda_double_fail("cuMemHostGetDevicePointer", CUDA_ERROR_UNKNOWN, 0, 1);
+  EXPECT_FAILS(driver, device.pin(host), "cuMemHostGetDevicePointer");
   EXPECT_TRUE(device.pin(host).locked());
 }
 

@@ -160,7 +160,7 @@ TEST_F(PinsOnCuda, OnOnePageStayRightWhereTheDriverRoundsToPages) {
 TEST_F(PinsOnCuda, OfReadOnlyMemorySayWhyADeviceCannotRegisterIt) {
   const ReadOnlyFile file(random_bytes(page));
   for (const int supported : {0, 1}) {
-    cuda_double_set_attribute(0, CU_DEVICE_ATTRIBUTE_READ_ONLY_HOST_REGISTER_SUPPORTED, supported);
+    reopen_with(CU_DEVICE_ATTRIBUTE_READ_ONLY_HOST_REGISTER_SUPPORTED, supported);
     const auto pin = device.pin(file.span());
     EXPECT_EQ(device.find_pinned(file.span().data())->why_unlocked.find("read-only") == std::string_view::npos,
               supported);

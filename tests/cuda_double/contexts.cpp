@@ -73,6 +73,18 @@ int attribute_of(int ordinal, CUdevice_attribute attribute) { return device_at(o
 
 CUcontext handle_of(const Context& context) { return handle_for(context.device); }
 
+const std::shared_ptr<Context>& make_primary(int ordinal) {
+  Device& device = device_at(ordinal);
+  if (!device.primary) {
+    auto context = std::make_shared<Context>();
+    context->device = ordinal;
+    context->id = ++driver().last_id;
+    context->legacy = add_stream(context, true);
+    device.primary = std::move(context);
+  }
+  return device.primary;
+}
+
 std::shared_ptr<Context> context_at(CUcontext handle) {
   auto context = device_at(ordinal_of(handle)).primary;
   require(context != nullptr, CUDA_ERROR_CONTEXT_IS_DESTROYED);
@@ -175,13 +187,7 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext* handle, CUdevice ordinal) {
   return serve("cuDevicePrimaryCtxRetain", [&] {
     Device& device = device_at(ordinal);
     require(handle != nullptr);
-    if (!device.primary) {
-      auto context = std::make_shared<Context>();
-      context->device = ordinal;
-      context->id = ++driver().last_id;
-      context->legacy = add_stream(context, true);
-      device.primary = std::move(context);
-    }
+    make_primary(ordinal);
     ++device.retains;
     *handle = handle_for(ordinal);
   });

@@ -10,6 +10,8 @@ Device& device_at(int ordinal);
 int attribute_of(int ordinal, CUdevice_attribute attribute);
 
 CUcontext handle_of(const Context& context);
+/// Makes it if it does not exist, without retaining it.
+const std::shared_ptr<Context>& make_primary(int ordinal);
 /// Refuses an unknown handle, and a primary context that is not retained.
 std::shared_ptr<Context> context_at(CUcontext handle);
 

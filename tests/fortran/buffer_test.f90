@@ -3,10 +3,11 @@ module buffer_test_kernels
   use checks
   implicit none
 
-  ! The CUDA double reads only the outline of PTX, and has a body for this name.
+  ! The driver doubles read only the outline of a kernel, and have a body for this name.
   character(*), parameter :: &
     opencl = "__kernel void add_amount(uint n, __global const uint* in, __global uint* out, uint amount) {"// &
              "  out[get_global_id(0)] = in[get_global_id(0)] + amount; }", &
+    hip = 'extern "C" __global__ void add_amount(int n, const int* in, int* out, int amount) {}', &
     ptx = ".version 7.0"//achar(10)//".target sm_50"//achar(10)//".address_size 64"//achar(10)// &
           ".visible .entry add_amount(.param .u32 n, .param .u64 in, .param .u64 out, .param .u32 amount) { ret; }"
 
@@ -47,7 +48,7 @@ program buffer_test
   call transfers_run_in_the_background()
   call scratch_grows_and_is_released()
   call kernels_take_buffers_and_values()
-  if (backend == mfy_backend_opencl .or. backend == mfy_backend_cuda) call native_handles_go_out_and_come_back()
+  if (all(backend /= [mfy_backend_host, mfy_backend_sim])) call native_handles_go_out_and_come_back()
   call a_team_of_one_needs_no_engine()
   call finish()
 
@@ -400,7 +401,8 @@ contains
     integer :: amount, too_large(33)
     real, target :: reals(3)
     call mfy_kernel_create(kernel, "add_amount", opencl, "-w", ptx, add_amount_on_host, &
-                           [word, mfy_parameter(mfy_argument_const_buffer), mfy_parameter(mfy_argument_buffer), word])
+                           [word, mfy_parameter(mfy_argument_const_buffer), mfy_parameter(mfy_argument_buffer), word], &
+                           hip=hip, hip_options="-w")
     call mfy_kernel_build(kernel, device)
     call mfy_allocate(device, 3_int64, 4_int64, a)
     call mfy_allocate(device, 3_int64, 4_int64, b)
@@ -456,7 +458,8 @@ contains
     call mfy_event_native(event, backend, native_event)
     call mfy_stream_wait_native(stream, backend, native_event)
     call expect(all(words_in(a) == 6) .and. offset == 0, "the handles are the queue and the memory")
-    call expect(c_associated(context) .and. c_associated(native_event), "there is a context and an event")
+    call expect(c_associated(context) .neqv. backend == mfy_backend_hip, "there is a context, but on HIP")
+    call expect(c_associated(native_event), "there is an event")
     call mfy_release(event)
     call mfy_release(again)
     call mfy_stream_detach(adopted)

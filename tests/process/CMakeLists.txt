@@ -7,7 +7,7 @@ if(MEMFERRY_SANITIZE)
   # A sanitizer finds the functions of the C++ runtime that it wraps only if that is loaded from the start.
   target_link_libraries(unload_test PRIVATE -Wl,--no-as-needed stdc++)
 endif()
-foreach(device host sim pocl rusticl cuda13)
+foreach(device host sim pocl rusticl cuda13 hip6)
   memferry_add_test(process ON ${device} COMMAND process_tests)
   memferry_add_test(unload ON ${device} COMMAND unload_test $<TARGET_FILE:memferry>)
 endforeach()

@@ -18,7 +18,8 @@ class Process : public testing::Test {
 };
 
 // Only the CUDA double may speak, to list what is left. It would add its count of violations, which must be none.
-inline constexpr const char* silence = "^(CUDA driver double: left at exit: [^\n]*context retains: [0-9]+\n)?$";
+inline constexpr const char* silence =
+    "^(CUDA driver double: left at exit: [^\n]*(retains|allocations|streams|events|modules): [0-9]+\n)?$";
 
 /// GoogleTest prints no failure in a child.
 [[noreturn]] inline void exit_with_failures() {

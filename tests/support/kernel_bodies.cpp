@@ -1,4 +1,4 @@
-// The CUDA double runs no PTX, so here is what each kernel of the conformance suite and of the examples does.
+// The driver doubles run no device code, so here is what each kernel of the conformance suite and of the examples does.
 //
 // Linking this in is enough. It looks for the double when the program starts, and does nothing on a real driver.
 #include "support/kernel_body.hpp"

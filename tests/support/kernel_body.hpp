@@ -1,14 +1,12 @@
-// For writing what a kernel does on the CUDA double. A body sees only what a GPU would: the launch's shape, its
+// For writing what a kernel does on a driver double. A body sees only what a GPU would: the launch's shape, its
 // parameters, and memory through device addresses.
 #pragma once
-
-#include <dlfcn.h>
 
 #include <algorithm>
 #include <cstring>
 #include <type_traits>
 
-#include "cuda_double/control.hpp"
+#include "support/driver_double.hpp"
 
 namespace kernel_body {
 
@@ -36,9 +34,7 @@ inline Word threads(const Launch* launch, int axis, Word limit = UINT32_MAX) {
 
 /// Does nothing on a real driver.
 inline void define(const char* entry, CudaDoubleKernel body) {
-  void* const driver = dlopen("libcuda.so.1", RTLD_LAZY);
-  void* const function = driver ? dlsym(driver, "cuda_double_define_kernel") : nullptr;
-  if (function) reinterpret_cast<decltype(&cuda_double_define_kernel)>(function)(entry, body, nullptr);
+  if (auto* const define_kernel = DRIVER_DOUBLE(define_kernel)) define_kernel(entry, body, nullptr);
 }
 
 }  // namespace kernel_body

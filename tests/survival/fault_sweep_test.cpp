@@ -1,8 +1,7 @@
 // Fails the n-th call, for every n of a workload that takes each kind of step.
-#include <dlfcn.h>
 #include <memferry/c/native.h>
 
-#include "cuda_double/control.hpp"
+#include "support/driver_double.hpp"
 #include "support/fixtures.hpp"
 #include "survival/heap_faults.hpp"
 #include "survival/model.hpp"
@@ -107,17 +106,6 @@ void sweep(const Fault& fault) {
   if (!testing::Test::HasFailure()) sweep(fault, Model::Tour::requests);
 }
 
-template <class Function>
-Function* control(const char* name) {
-  return reinterpret_cast<Function*>(dlsym(dlopen("libcuda.so.1", RTLD_NOW), name));
-}
-
-}  // namespace
-
-#define CUDA_DOUBLE(name) control<decltype(cuda_double_##name)>("cuda_double_" #name)
-
-namespace {
-
 Fault heap_fault(Callers callers, Shortage shortage = Shortage::passes) {
   return {[=](const auto&, std::size_t n) { fail_heap_allocation(n, callers, shortage); },
           [](const auto&) { return stop_heap_faults(); }};
@@ -125,11 +113,11 @@ Fault heap_fault(Callers callers, Shortage shortage = Shortage::passes) {
 
 void expect_nothing_left_in_the_double() {
   // The host's dropped streams cannot be waited for, and may still hold the double's memory.
-  for (int i = 0; i < 10'000 && !(CUDA_DOUBLE(counts)() == CudaDoubleCounts{}); ++i, usleep(1000)) {
+  for (int i = 0; i < 10'000 && !(DRIVER_DOUBLE(counts)() == CudaDoubleCounts{}); ++i, usleep(1000)) {
     mf::Device::open("host").trim();
   }
-  EXPECT_TRUE(CUDA_DOUBLE(counts)() == CudaDoubleCounts{});
-  EXPECT_EQ(CUDA_DOUBLE(take_violations)() + CUDA_DOUBLE(reclaimed)(), 0U);
+  EXPECT_TRUE(DRIVER_DOUBLE(counts)() == CudaDoubleCounts{});
+  EXPECT_EQ(DRIVER_DOUBLE(take_violations)() + DRIVER_DOUBLE(reclaimed)(), 0U);
 }
 
 }  // namespace
@@ -142,14 +130,14 @@ TEST(HostFaults, AllFromEachAllocationOn) {
   sweep(fault);
 }
 
-TEST(HostFaultsOnCuda, AllFromEachAllocationOn) {
+TEST(HostFaultsOnGpu, AllFromEachAllocationOn) {
   Fault fault = heap_fault(Callers::library, Shortage::lasts);
   fault.check_driver = expect_nothing_left_in_the_double;
   fault.quick_tours = 1;
   sweep(fault);
 }
 
-TEST(HostFaultsOnCuda, EachAllocation) {
+TEST(HostFaultsOnGpu, EachAllocation) {
   Fault fault = heap_fault(Callers::library);
   fault.check_driver = expect_nothing_left_in_the_double;
   sweep(fault);
@@ -173,17 +161,17 @@ TEST(SimFaults, EachDriverCall) {
   }
 }
 
-TEST(CudaFaults, EachDriverCall) {
+TEST(GpuFaults, EachDriverCall) {
   for (const int error : {2 /* out of memory */, 999 /* unknown */}) {
     SCOPED_TRACE("error " + std::to_string(error));
     std::uint64_t due = 0;
     const auto start = [&](const auto&, std::size_t n) {
-      due = CUDA_DOUBLE(calls)(nullptr) + n;
-      CUDA_DOUBLE(fail)(nullptr, error, n, 1);
+      due = DRIVER_DOUBLE(calls)(nullptr) + n;
+      DRIVER_DOUBLE(fail)(nullptr, error, n, 1);
     };
     const auto stop = [&](const auto&) {
-      CUDA_DOUBLE(fail)(nullptr, 0, 0, 0);
-      return CUDA_DOUBLE(calls)(nullptr) > due;
+      DRIVER_DOUBLE(fail)(nullptr, 0, 0, 0);
+      return DRIVER_DOUBLE(calls)(nullptr) > due;
     };
     sweep({start, stop, expect_nothing_left_in_the_double});
   }

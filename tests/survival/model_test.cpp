@@ -1,12 +1,11 @@
 // Random programs: alone, on eight threads, and for long enough to show what grows.
-#include <dlfcn.h>
 #include <malloc.h>
 
 #include <fstream>
 #include <future>
 
 #include "conformance/kernels.hpp"
-#include "cuda_double/control.hpp"
+#include "support/driver_double.hpp"
 #include "survival/model.hpp"
 
 namespace {
@@ -14,7 +13,7 @@ namespace {
 struct Usage {
   std::size_t resident = 0;
   std::size_t descriptors = 0;
-  std::size_t driver_events = 0;  // only the CUDA double tells
+  std::size_t driver_events = 0;  // only a driver double tells
 
   static Usage now() {
     Usage usage;
@@ -23,10 +22,7 @@ struct Usage {
     usage.resident *= page;
     usage.descriptors =
         static_cast<std::size_t>(std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {}));
-    void* const driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
-    if (void* counts = driver ? dlsym(driver, "cuda_double_counts") : nullptr) {
-      usage.driver_events = reinterpret_cast<decltype(&cuda_double_counts)>(counts)().events;
-    }
+    if (auto* const counts = OPEN_DRIVER_DOUBLE(counts)) usage.driver_events = counts().events;
     return usage;
   }
 };

@@ -5,7 +5,7 @@ memferry_require(nlohmann_json 3.9 nlohmann-json3-dev json-devel)
 add_library(memferry_cli_objects OBJECT
   bare_copy.cpp bench.cpp bench_copies.cpp bench_fresh.cpp bench_host_memory.cpp bench_ring.cpp bytes.cpp check.cpp
   check_copies.cpp check_memory.cpp check_order.cpp check_scattered.cpp check_trial.cpp host_memory.cpp info.cpp input.cpp load.cpp
-  load_bytes.cpp load_tensors.cpp main.cpp options.cpp plain_driver.cpp plot.cpp progress.cpp report_json.cpp
+  load_bytes.cpp load_tensors.cpp main.cpp options.cpp plain_driver.cpp plain_gpu.cpp plot.cpp progress.cpp report_json.cpp
   report_text.cpp sampling.cpp tune.cpp units.cpp)
 target_link_libraries(memferry_cli_objects
   PUBLIC memferry Threads::Threads ${CMAKE_DL_LIBS}
@@ -15,14 +15,11 @@ set_source_files_properties(check.cpp check_copies.cpp check_memory.cpp check_or
   plot.cpp report_json.cpp report_text.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
 # The plain side of `bench` takes only the drivers' headers, and opens the drivers at run time.
-foreach(driver opencl cuda)
-  if(TARGET memferry_${driver}_headers)
-    string(TOUPPER ${driver} name)
-    target_sources(memferry_cli_objects PRIVATE plain_${driver}.cpp)
-    target_link_libraries(memferry_cli_objects PRIVATE memferry_${driver}_headers)
-    set_property(SOURCE plain_driver.cpp APPEND PROPERTY COMPILE_DEFINITIONS MEMFERRY_WITH_${name})
-  endif()
-endforeach()
+if(TARGET memferry_opencl_headers)
+  target_sources(memferry_cli_objects PRIVATE plain_opencl.cpp)
+  target_link_libraries(memferry_cli_objects PRIVATE memferry_opencl_headers)
+  set_property(SOURCE plain_driver.cpp APPEND PROPERTY COMPILE_DEFINITIONS MEMFERRY_WITH_OPENCL)
+endif()
 
 add_executable(memferry_cli)
 target_link_libraries(memferry_cli PRIVATE memferry_cli_objects)

@@ -7,7 +7,7 @@ namespace cli {
 
 namespace mf = memferry;
 
-/// No time taken on such a device is ever reported. The CUDA double and Oclgrind tell only by their names.
+/// No time taken on such a device is ever reported. The driver doubles and Oclgrind tell only by their names.
 inline bool is_simulated(const mf::DeviceInfo& device) {
   const auto named = [&](const char* part) { return device.model.find(part) != std::string::npos; };
   return device.kind == mf::DeviceKind::simulated || named("driver double") || named("Oclgrind");

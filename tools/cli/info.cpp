@@ -23,7 +23,8 @@ InfoResult gather_info() {
       if (!result.error) result.error = info.name + ": " + error.what();
     }
   }
-  for (const mf::Backend backend : {mf::Backend::cuda, mf::Backend::opencl, mf::Backend::host, mf::Backend::sim}) {
+  for (const mf::Backend backend :
+       {mf::Backend::cuda, mf::Backend::hip, mf::Backend::opencl, mf::Backend::host, mf::Backend::sim}) {
     result.backends.push_back({backend, mf::why_absent(backend)});
   }
   return result;

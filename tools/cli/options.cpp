@@ -49,7 +49,8 @@ std::vector<Work> works_in(const std::vector<std::string>& typed) {
 
 void add_device(CLI::App& command, std::string& device) {
   command
-      .add_option("-d,--device", device, "host, sim, opencl, cuda:1 and so on; by default MEMFERRY_DEVICE or the best")
+      .add_option("-d,--device", device,
+                  "host, sim, opencl, hip, cuda:1 and so on; by default MEMFERRY_DEVICE or the best")
       ->type_name("NAME");
 }
 

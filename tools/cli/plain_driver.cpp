@@ -1,6 +1,7 @@
 #include "plain_driver.hpp"
 
 #include <dlfcn.h>
+#include <link.h>
 #include <sys/mman.h>
 
 #include <cstring>
@@ -40,16 +41,20 @@ std::unique_ptr<PlainDriver> plain_driver_for(const mf::Device& device) {
 #ifdef MEMFERRY_WITH_OPENCL
   if (backend == mf::Backend::opencl) return plain_opencl(device);
 #endif
-#ifdef MEMFERRY_WITH_CUDA
-  if (backend == mf::Backend::cuda) return plain_cuda(device);
-#endif
+  if (backend == mf::Backend::cuda || backend == mf::Backend::hip) return plain_gpu(device);
   if (backend == mf::Backend::host || backend == mf::Backend::sim) return std::make_unique<PlainHost>();
   throw std::runtime_error("this command was built without the headers of " + std::string(to_string(backend)) +
                            ", so it cannot make the plain calls");
 }
 
 void* driver_function(const char* library, const char* name) {
-  void* const handle = dlopen(library, RTLD_NOW | RTLD_LOCAL);
+  std::pair<std::string_view, const char*> search{library, nullptr};
+  const auto visit = [](dl_phdr_info* loaded, std::size_t, void* given) {
+    auto& [wanted, path] = *static_cast<decltype(search)*>(given);
+    if (std::string_view(loaded->dlpi_name).find(wanted) != std::string_view::npos) path = loaded->dlpi_name;
+    return path ? 1 : 0;
+  };
+  void* const handle = dl_iterate_phdr(visit, &search) != 0 ? dlopen(search.second, RTLD_NOW) : nullptr;
   void* const function = handle ? dlsym(handle, name) : nullptr;
   if (!function) throw std::runtime_error(std::string("cannot find ") + name + " in " + library);
   return function;

@@ -31,11 +31,11 @@ class PlainDriver {
 
 std::unique_ptr<PlainDriver> plain_driver_for(const mf::Device& device);
 
-// Each exists only in a build with that back end.
+/// Exists only in a build with that back end.
 std::unique_ptr<PlainDriver> plain_opencl(const mf::Device& device);
-std::unique_ptr<PlainDriver> plain_cuda(const mf::Device& device);
+std::unique_ptr<PlainDriver> plain_gpu(const mf::Device& device);
 
-/// A function of a driver, which is opened on first need and stays open. Throws if either is missing.
+/// A function of a driver, which memferry has opened, by a part of its library's name. Throws if either is missing.
 void* driver_function(const char* library, const char* name);
 
 }  // namespace cli

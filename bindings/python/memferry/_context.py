@@ -97,7 +97,7 @@ class Context:
 
     @property
     def lender(self) -> Queue:
-        """The stream that another library is taken to work on if it names none: on CUDA, the default stream."""
+        """The stream that another library is taken to work on if it names none: on CUDA and HIP, the default stream."""
         if self._lender is None:
             default = self.backend.default_stream
             self._lender = self.new_queue() if default is None else self.adopt_native(default)

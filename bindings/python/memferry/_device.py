@@ -24,7 +24,7 @@ _LIMIT_ZERO = UNLIMITED - 1  # in C, 0 leaves a limit as it is
 
 
 class Device:
-    """An open device: "host", "sim", "opencl", "opencl:1", "cuda:0" and so on. Opening it twice gives equal objects.
+    """An open device: "host", "sim", "opencl:1", "cuda:0", "hip" and so on. Opening it twice gives equal objects.
 
     "cpu" is the host, and a `torch.device` stands for its name.
 
@@ -298,11 +298,11 @@ def context_for(device: DeviceLike) -> Context:
 
 
 def devices() -> list[DeviceInfo]:
-    """Every device, in the order CUDA, OpenCL (GPUs first), host, sim. Starts every driver."""
+    """Every device, in the order CUDA, HIP, OpenCL (GPUs first), host, sim. Starts every driver."""
     return [_records.device_info(fields) for fields in _native.list_devices()]
 
 
-def why_absent(backend: Literal["host", "sim", "opencl", "cuda"]) -> str | None:
+def why_absent(backend: Literal["host", "sim", "opencl", "cuda", "hip"]) -> str | None:
     """Why a back end has no devices, and what to install; None if it has some."""
     choice("the back end", backend, list(BACKENDS))
     number = BACKENDS[backend].number

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from . import _native, _torch_tensors
 from ._arguments import integer, kind_of
-from ._backends import CUDA, LEGACY_STREAM
+from ._backends import BACKENDS, BY_DLPACK_TYPE, LEGACY_STREAM
 from ._context import Context, open_context
 from ._elements import element_for
 from ._errors import DLPackError, InvalidArgumentError, MisuseError, UnsupportedError, WrongTypeError
@@ -16,7 +16,6 @@ from ._view import DLPACK_CPU, View
 _VERSION = (1, 1)
 _HOST_TYPES = (1, 3, 11)  # kDLCPU, kDLCUDAHost, kDLROCMHost
 _CUDA_MANAGED = 13
-_CUDA_TYPES = (2, _CUDA_MANAGED)
 _NO_SYNCHRONISATION = -1
 
 V = TypeVar("V", bound=View)
@@ -55,15 +54,15 @@ def home_of(given: object, wanted: Context | None) -> Context:
 
 def is_ordered(kind: int) -> bool:
     """Whether the producers on a type of device have streams that we can follow."""
-    return kind in _CUDA_TYPES
+    return kind in BY_DLPACK_TYPE
 
 
 def home_at(kind: int, number: int, wanted: Context | None) -> Context:
     if kind in _HOST_TYPES:
         return wanted or open_context("host")
-    if kind in _CUDA_TYPES:
-        name = f"cuda:{number}"
-        if wanted and wanted.backend.has_cuda_memory and (kind == _CUDA_MANAGED or wanted.info.name == name):
+    if is_ordered(kind):
+        name = f"{BY_DLPACK_TYPE[kind]}:{number}"
+        if wanted and kind in wanted.backend.dlpack_types and (kind == _CUDA_MANAGED or wanted.info.name == name):
             return wanted
         return open_context(name)
     if wanted is None:
@@ -84,12 +83,12 @@ def take(kind: type[V], given: Any, home: Context, queue: Queue | None) -> V:
     ordered, (device_type, _) = None, device_of(given)
     if is_capsule(given):
         capsule = given
-    elif device_type in _CUDA_TYPES:
+    elif is_ordered(device_type):
         ordered = queue or home.receiver
-        number = _native.begin_native(ordered, CUDA)
+        number = _native.begin_native(ordered, home.backend.number)
         try:
             with _torch_tensors.on_its_device(given):
-                capsule = _capsule_from(_torch_tensors.exportable(given), number or LEGACY_STREAM)
+                capsule = _capsule_from(_torch_tensors.exportable(given), number or home.backend.default_stream)
         finally:
             _native.end_native(ordered)
     else:
@@ -123,14 +122,21 @@ def device_for(view: View, wanted: tuple[int, int] | None, stream: int | None) -
 
 
 def check_stream(device: tuple[int, int], stream: object) -> int | None:
-    """The consumer's CUDA stream."""
-    if device[0] not in _CUDA_TYPES:
+    """The consumer's stream, on CUDA or HIP."""
+    if not is_ordered(device[0]):
         if stream is not None and stream != _NO_SYNCHRONISATION:
-            raise InvalidArgumentError(f"only CUDA memory is exported to a stream; pass stream=None, not {stream!r}")
+            raise InvalidArgumentError(
+                f"only CUDA and HIP memory is exported to a stream; pass stream=None, not {stream!r}"
+            )
         return None
-    number = LEGACY_STREAM if stream is None else integer("the stream", stream)
-    if number == 0 or not _NO_SYNCHRONISATION <= number < 2**64:
-        raise InvalidArgumentError(f"stream {number} is none of DLPack's: 1 is CUDA's default stream, and -1 is none")
+    backend = BACKENDS[BY_DLPACK_TYPE[device[0]]]
+    if stream is None:
+        return backend.default_stream
+    number = integer("the stream", stream)
+    if number in backend.reserved_streams or not _NO_SYNCHRONISATION <= number < 2**64:
+        raise InvalidArgumentError(
+            f"stream {number} is none of DLPack's: {backend.default_stream} is the default stream, and -1 is none"
+        )
     return number
 
 
@@ -141,7 +147,8 @@ def lend(view: View, stream: int | None, is_named: bool) -> Queue:
     Otherwise the memory waits for all streams.
     """
     context, writes = view._context, not view.read_only
-    known = context.lender if stream == LEGACY_STREAM else context.known_queues.get(stream or _NO_SYNCHRONISATION)
+    is_default = stream is not None and stream == context.backend.default_stream
+    known = context.lender if is_default else context.known_queues.get(stream or _NO_SYNCHRONISATION)
     if known and known.closed:
         known = None
     if not (known and is_named):

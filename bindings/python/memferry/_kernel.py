@@ -20,19 +20,21 @@ _BUFFER, _CONST_BUFFER, _VALUE, _LOCAL = 1, 2, 3, 4  # mfy_argument_kind
 
 
 class LocalMemory(NamedTuple):
-    """A kernel's argument: a `__local` pointer on OpenCL, and dynamic shared memory on CUDA."""
+    """A kernel's argument: a `__local` pointer on OpenCL, and dynamic shared memory on CUDA and HIP."""
 
     bytes: int
 
 
 class Kernel:
-    """A kernel in any of three forms, of which each device takes its own. It belongs to no device.
+    """A kernel in any of four forms, of which each device takes its own. It belongs to no device.
 
     Args:
         name: Of the `__kernel`, or of the `extern "C" __global__` function.
         opencl: OpenCL C source.
         opencl_options: For its compiler.
         cuda: PTX, or the bytes of a cubin or fatbin.
+        hip: HIP source, or the bytes of a code object.
+        hip_options: For hiprtc.
         host: For "host" and "sim". It is called once a launch as `host(grid, *arguments)`, under the rules of
             `Stream.call`, with the grid as a tuple and each tensor as a NumPy array over its memory.
     """
@@ -46,19 +48,23 @@ class Kernel:
         opencl: str | None = None,
         opencl_options: str = "",
         cuda: str | bytes | None = None,
+        hip: str | bytes | None = None,
+        hip_options: str = "",
         host: Callable[..., object] | None = None,
     ) -> None:
         self._name = _arguments.c_text("the name of a kernel", name)
-        if not (opencl or cuda or host is not None):
-            raise InvalidArgumentError(f"kernel {name!r} has no form; give opencl, cuda or host")
+        if not (opencl or cuda or hip or host is not None):
+            raise InvalidArgumentError(f"kernel {name!r} has no form; give opencl, cuda, hip or host")
         self._host = None if host is None else checked_function("host", host)
         self._handle = None
-        if opencl or cuda:
+        if opencl or cuda or hip:
             self._handle = _native.create_kernel(
                 self._name,
                 _arguments.c_text("opencl", opencl or ""),
                 _arguments.c_text("opencl_options", opencl_options),
                 cuda if isinstance(cuda, bytes) else _arguments.c_text("cuda", cuda or ""),
+                hip if isinstance(hip, bytes) else _arguments.c_text("hip", hip or ""),
+                _arguments.c_text("hip_options", hip_options),
             )
 
     @property

@@ -16,7 +16,7 @@ class DeviceInfo(NamedTuple):
     name: str
     model: str
     driver: str
-    backend: Literal["host", "sim", "opencl", "cuda"]
+    backend: Literal["host", "sim", "opencl", "cuda", "hip"]
     kind: str
     memory_bytes: int
     max_buffer_bytes: int

@@ -311,7 +311,7 @@ class Stream:
         return True
 
     def native(self) -> int:
-        """The `CUstream` or `cl_command_queue`, valid while this stream is. What you queue there keeps its order."""
+        """The driver's own stream or queue, valid while this one is. What you queue there keeps its order."""
         return self._context.native_queue(self._queue, self._context.backend.native_number)
 
     def __cuda_stream__(self) -> tuple[int, int]:

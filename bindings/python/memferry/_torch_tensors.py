@@ -35,8 +35,10 @@ def name_of_device(given: object) -> str | None:
         return None
     if given.type == "cpu":
         return "cpu"
-    is_current = given.type == "cuda" and given.index is None and torch.cuda.is_available()
-    return f"cuda:{torch.cuda.current_device()}" if is_current else str(given)
+    if given.type != "cuda":
+        return str(given)
+    index = torch.cuda.current_device() if given.index is None and torch.cuda.is_available() else given.index
+    return f"{'hip' if torch.version.hip else 'cuda'}:{index or 0}"  # its ROCm build calls AMD's cards "cuda"
 
 
 def is_tensor(given: object) -> bool:

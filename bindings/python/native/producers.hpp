@@ -23,7 +23,7 @@ struct Produced {
   nb::handle bump_versions{};  // PyTorch's function, for a list of tensors that were written
 
   bool is_on_host() const {
-    return elements.device.type == dlpack::DeviceType::cpu || elements.device.type == dlpack::DeviceType::cuda_host;
+    return elements.device.type == dlpack::DeviceType::cpu || dlpack::is_pinned_host(elements.device.type);
   }
 };
 

@@ -54,7 +54,8 @@ void call_function(const Stream& stream, nb::handle function) {
 }
 
 /// A form that is empty is absent.
-Kernel create_kernel(const nb::bytes& name, const nb::bytes& opencl, const nb::bytes& options, const nb::bytes& cuda) {
+Kernel create_kernel(const nb::bytes& name, const nb::bytes& opencl, const nb::bytes& options, const nb::bytes& cuda,
+                     const nb::bytes& hip, const nb::bytes& hip_options) {
   const auto or_null = [](const nb::bytes& form) { return form.size() == 0 ? nullptr : form.c_str(); };
   auto source = sized<mfy_kernel_source>();
   source.name = name.c_str();
@@ -62,6 +63,9 @@ Kernel create_kernel(const nb::bytes& name, const nb::bytes& opencl, const nb::b
   source.opencl_options = or_null(options);
   source.cuda = or_null(cuda);
   source.cuda_size = cuda.size();
+  source.hip = or_null(hip);
+  source.hip_size = hip.size();
+  source.hip_options = or_null(hip_options);
   return create<Kernel>(mfy_kernel_create, &source);
 }
 

@@ -9,7 +9,7 @@ MFY_BEGIN
 typedef struct mfy_device mfy_device;
 
 typedef int32_t mfy_backend;
-enum { MFY_BACKEND_HOST = 1, MFY_BACKEND_SIM = 2, MFY_BACKEND_OPENCL = 3, MFY_BACKEND_CUDA = 4 };
+enum { MFY_BACKEND_HOST = 1, MFY_BACKEND_SIM = 2, MFY_BACKEND_OPENCL = 3, MFY_BACKEND_CUDA = 4, MFY_BACKEND_HIP = 5 };
 
 typedef int32_t mfy_device_kind;
 enum {
@@ -47,13 +47,13 @@ typedef struct mfy_device_info {
 /** Counts the devices of all back ends. This starts every driver; one that is missing is no error. */
 MFY_API mfy_status mfy_device_count(uint64_t* count);
 
-/** Describes a device without opening it. The order is CUDA, OpenCL (GPUs first), host, sim. */
+/** Describes a device without opening it. The order is CUDA, HIP, OpenCL (GPUs first), host, sim. */
 MFY_API mfy_status mfy_device_info_at(uint64_t index, mfy_device_info* info);
 
 /** MFY_OK if the back end has devices. Otherwise mfy_last_error says why not, and what to install. */
 MFY_API mfy_status mfy_backend_check(mfy_backend backend);
 
-/** Opens "host", "sim", "sim:1", "opencl", "opencl:1", "cuda:0" and so on; the same device each time. A null or empty
+/** Opens "host", "sim", "sim:1", "opencl:1", "cuda:0", "hip" and so on; the same device each time. A null or empty
  *  name takes MEMFERRY_DEVICE, else the first of CUDA, an OpenCL GPU, another OpenCL device and the host. */
 MFY_API mfy_status mfy_device_open(const char* name, mfy_device** device);
 

@@ -11,7 +11,7 @@ typedef struct mfy_kernel mfy_kernel;
 
 typedef struct mfy_grid {
   uint32_t rank;     /* 1 to 3; axes beyond it are ignored */
-  uint64_t size[3];  /* work items. On CUDA, a group size that memferry chooses may add more: test the index. */
+  uint64_t size[3];  /* work items. On CUDA and HIP, a group size that memferry chooses may add more: test the index. */
   uint64_t group[3]; /* divides `size`; all zero lets memferry or the driver choose */
 } mfy_grid;
 
@@ -20,7 +20,8 @@ enum {
   MFY_ARGUMENT_BUFFER = 1,       /* the kernel may write it */
   MFY_ARGUMENT_CONST_BUFFER = 2, /* it only reads it */
   MFY_ARGUMENT_VALUE = 3,
-  MFY_ARGUMENT_LOCAL = 4 /* a __local pointer; on CUDA no parameter, but dynamic shared memory, 16-byte aligned */
+  MFY_ARGUMENT_LOCAL =
+      4 /* a __local pointer; on CUDA and HIP no parameter, but dynamic shared memory, 16-byte aligned */
 };
 
 /** Or this into the kind of an argument or of a host parameter, to say what its numbers are: an MFY_DTYPE_ code, and
@@ -64,7 +65,7 @@ typedef struct mfy_parameter {
   uint64_t size; /* of a value, or of one element; 0 for any */
 } mfy_parameter;
 
-/** A kernel in any of three forms. Each device takes its own. All is copied. */
+/** A kernel in any of four forms. Each device takes its own. All is copied. */
 typedef struct mfy_kernel_source {
   uint64_t struct_size;
   const char* name;           /* of the __kernel, or of the extern "C" __global__ function */
@@ -75,7 +76,10 @@ typedef struct mfy_kernel_source {
   mfy_host_kernel host;       /* for host and sim */
   const mfy_parameter* host_parameters;
   uint64_t host_parameter_count;
-  mfy_owner host_owner; /* its data is passed to `host` */
+  mfy_owner host_owner;    /* its data is passed to `host` */
+  const void* hip;         /* HIP source, or a code object */
+  uint64_t hip_size;       /* 0 for source that ends in a null character */
+  const char* hip_options; /* for hiprtc, with spaces between them */
 } mfy_kernel_source;
 
 /** Touches no device. */

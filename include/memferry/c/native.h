@@ -1,4 +1,4 @@
-/* The driver's own objects, untyped. interop/opencl.h and interop/cuda.h give them their types. */
+/* The driver's own objects, untyped. interop/opencl.h, cuda.h and hip.h give them their types. */
 #ifndef MEMFERRY_C_NATIVE_H
 #define MEMFERRY_C_NATIVE_H
 
@@ -9,7 +9,8 @@ MFY_BEGIN
 /* Each call that takes a back end fails with MFY_ERROR_INVALID_ARGUMENT on a device of another. A handle that is handed
  * out lives as long as the memferry handle that it came from. One that is adopted is never destroyed. */
 
-/** OpenCL: the cl_context and the cl_device_id. CUDA: the primary CUcontext, and the CUdevice as an integer. */
+/** OpenCL: the cl_context and the cl_device_id. CUDA: the primary CUcontext, and the CUdevice as an integer.
+ *  HIP: null, and the device's number. */
 MFY_API mfy_status mfy_device_native(mfy_device* device, mfy_backend backend, void** context, void** native_device);
 
 /** The cl_command_queue or CUstream. What you queue there is ordered with memferry's work. From now on the stream is

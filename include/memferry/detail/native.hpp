@@ -1,4 +1,4 @@
-// What interop/opencl.hpp and interop/cuda.hpp share. Nothing here is for users.
+// What interop/opencl.hpp, cuda.hpp and hip.hpp share. Nothing here is for users.
 #pragma once
 
 #include <memferry/device.hpp>

@@ -17,8 +17,8 @@ typedef struct mfy_dlpack_options {
 } mfy_dlpack_options;
 
 /** DLPack's device type and number that an export would have. Memory that the CPU reaches without moving it is kDLCPU.
- *  The rest is kDLCUDA, kDLCUDAManaged, kDLOpenCL (`data` is the cl_mem) or, on sim, kDLExtDev. An empty tensor with
- *  no storage counts as device memory of the stream's device. Does not wait. */
+ *  The rest is kDLCUDA, kDLCUDAManaged, kDLROCM, kDLOpenCL (`data` is the cl_mem) or, on sim, kDLExtDev. An empty
+ * tensor with no storage counts as device memory of the stream's device. Does not wait. */
 MFY_API mfy_status mfy_dlpack_device(mfy_stream* stream, mfy_tensor* tensor, const mfy_dlpack_options* options,
                                      int32_t* type, int32_t* id);
 
@@ -29,9 +29,9 @@ MFY_API mfy_status mfy_dlpack_device(mfy_stream* stream, mfy_tensor* tensor, con
 MFY_API mfy_status mfy_dlpack_export(mfy_stream* stream, mfy_tensor* tensor, const mfy_dlpack_options* options,
                                      struct DLManagedTensorVersioned** exported);
 
-/** Host memory is borrowed, or pinned if it is kDLCUDAHost; device memory must be `device`'s, and is adopted. On
- * success the deleter is called as an owner is. After a failure `managed` is still yours. `options` may only set
- * read_only. */
+/** Host memory is borrowed, or pinned if it is kDLCUDAHost or kDLROCMHost; device memory must be `device`'s, and is
+ * adopted. On success the deleter is called as an owner is. After a failure `managed` is still yours. `options` may
+ * only set read_only. */
 MFY_API mfy_status mfy_dlpack_import(mfy_device* device, struct DLManagedTensorVersioned* managed,
                                      const mfy_dlpack_options* options, mfy_tensor** tensor);
 

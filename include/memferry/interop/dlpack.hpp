@@ -20,8 +20,8 @@ inline mfy_dlpack_options to_c(Options options) {
 }  // namespace detail
 
 /// DLPack's device type and number that an export would have. Memory that the CPU reaches without moving it is kDLCPU.
-/// The rest is kDLCUDA, kDLCUDAManaged, kDLOpenCL (`data` is the cl_mem) or, on sim, kDLExtDev. An empty Tensor with no
-/// storage counts as device memory of the stream's device.
+/// The rest is kDLCUDA, kDLCUDAManaged, kDLROCM, kDLOpenCL (`data` is the cl_mem) or, on sim, kDLExtDev. An empty
+/// Tensor with no storage counts as device memory of the stream's device.
 inline std::pair<std::int32_t, std::int32_t> device_of(const Stream& stream, const Tensor& tensor,
                                                        Options options = {}) {
   const mfy_dlpack_options c = detail::to_c(options);
@@ -40,8 +40,8 @@ inline std::pair<std::int32_t, std::int32_t> device_of(const Stream& stream, con
                                                                 &c);
 }
 
-/// Host memory is borrowed, or pinned if it is kDLCUDAHost; device memory must be `device`'s, and is adopted. The
-/// deleter is called as an owner is released. If this throws, `managed` is still yours.
+/// Host memory is borrowed, or pinned if it is kDLCUDAHost or kDLROCMHost; device memory must be `device`'s, and is
+/// adopted. The deleter is called as an owner is released. If this throws, `managed` is still yours.
 [[nodiscard]] inline Tensor import_tensor(const Device& device, DLManagedTensorVersioned* managed) {
   return Tensor::from_c(
       memferry::detail::result_of<mfy_tensor*>(mfy_dlpack_import, device.c_handle(), managed, nullptr));

@@ -223,7 +223,8 @@ typedef struct mfy_mpi_options {
   uint64_t struct_size;
   /* Your MPI sends and receives CUDA device memory, and you keep the device's context current for it. */
   bool cuda_aware;
-  uint8_t reserved[7];
+  bool hip_aware; /* the same for HIP device memory, and the current device */
+  uint8_t reserved[6];
 } mfy_mpi_options;
 
 /** Collective: a team of the ranks of `comm`, on a duplicate of it. A null `device` takes the default one for this
@@ -249,7 +250,10 @@ static inline mfy_status mfy_mpi_team_create(MPI_Comm comm, mfy_device* device, 
   memcpy(&engine.owner.data, &own, sizeof own);
   engine.struct_size = sizeof engine;
   engine.name = "MPI";
-  engine.message_backend = options && options->cuda_aware ? MFY_BACKEND_CUDA : 0;
+  engine.message_backend = !options              ? 0
+                           : options->cuda_aware ? MFY_BACKEND_CUDA
+                           : options->hip_aware  ? MFY_BACKEND_HIP
+                                                 : 0;
   engine.no_rank = MPI_PROC_NULL;
   int thread_level = MPI_THREAD_SINGLE;
   MPI_Query_thread(&thread_level);

@@ -18,6 +18,8 @@ namespace memferry::mpi {
 struct TeamOptions {
   /// Your MPI sends and receives CUDA device memory, and you keep the device's context current for it.
   bool cuda_aware = false;
+  /// The same for HIP device memory, and the current device.
+  bool hip_aware = false;
 };
 
 /// Collective: the ranks of `comm`, on a duplicate of it. With no device, the default one for this rank's place on its
@@ -25,6 +27,7 @@ struct TeamOptions {
 [[nodiscard]] inline Team team(MPI_Comm comm, const Device& device = {}, TeamOptions options = {}) {
   auto c = detail::sized<mfy_mpi_options>();
   c.cuda_aware = options.cuda_aware;
+  c.hip_aware = options.hip_aware;
   mfy_team* made = nullptr;
   detail::check(mfy_mpi_team_create(comm, device.c_handle(), &c, &made));
   return Team::from_c(made);

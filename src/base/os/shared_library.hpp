@@ -18,6 +18,9 @@ class SharedLibrary {
   /// The dynamic linker's words on why it did not open.
   const std::string& error() const { return error_; }
 
+  /// The file that was opened.
+  std::string path() const;
+
   /// Returns whether the symbol exists.
   template <class Function>
   bool find(const char* name, Function& function) const {
@@ -29,5 +32,8 @@ class SharedLibrary {
   void* handle_;
   std::string error_;
 };
+
+/// The path of a library in this process whose file name starts with `prefix`, or nothing.
+std::string loaded_library(std::string_view prefix);
 
 }  // namespace mfy

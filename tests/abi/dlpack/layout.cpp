@@ -55,6 +55,7 @@ static_assert(read_only_flag == DLPACK_FLAG_BITMASK_READ_ONLY && copied_flag == 
               padded_flag == DLPACK_FLAG_BITMASK_IS_SUBBYTE_TYPE_PADDED);
 static_assert(same(DeviceType::cpu, kDLCPU) && same(DeviceType::cuda, kDLCUDA) &&
               same(DeviceType::cuda_host, kDLCUDAHost) && same(DeviceType::opencl, kDLOpenCL) &&
+              same(DeviceType::rocm, kDLROCM) && same(DeviceType::rocm_host, kDLROCMHost) &&
               same(DeviceType::extension, kDLExtDev) && same(DeviceType::cuda_managed, kDLCUDAManaged));
 static_assert(same(MFY_DTYPE_INT, kDLInt) && same(MFY_DTYPE_UINT, kDLUInt) && same(MFY_DTYPE_FLOAT, kDLFloat) &&
               same(MFY_DTYPE_BFLOAT, kDLBfloat) && same(MFY_DTYPE_COMPLEX, kDLComplex) &&

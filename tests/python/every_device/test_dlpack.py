@@ -37,7 +37,9 @@ def test_an_export_waits_for_queued_work_and_keeps_the_memory(device, stream):
 def test_device_memory_is_shared_with_numpy_only_where_the_cpu_reaches_it(device):
     tensor = device.upload(noise(10))
     kind = tensor.__dlpack_device__()[0]
-    assert kind == (1 if device.info.direct_access else {"cuda": 2, "opencl": 4, "sim": 12}[device.info.backend])
+    assert kind == (
+        1 if device.info.direct_access else {"cuda": 2, "hip": 10, "opencl": 4, "sim": 12}[device.info.backend]
+    )
     assert_same(np.from_dlpack(tensor, device="cpu"), noise(10))
     if kind == 1:
         assert address(np.from_dlpack(tensor, copy=False)) == address(np.asarray(tensor))

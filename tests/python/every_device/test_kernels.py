@@ -73,7 +73,7 @@ def test_a_host_function_that_raises_fails_its_stream(stream, function, words):
 
 def test_a_tensor_that_is_not_row_major_or_of_another_type_is_refused(device, stream):
     source = "kernel void scale(float a, global float* x) { x[get_global_id(0)] *= a; }"
-    kernel = mf.Kernel("scale", opencl=source, cuda="unused", host=lambda *_: None)
+    kernel = mf.Kernel("scale", opencl=source, cuda="unused", hip="unused", host=lambda *_: None)
     with pytest.raises(mf.InvalidArgumentError, match=r"argument 1 .* not row-major"):
         stream.launch(kernel, 4, np.float32(2), device.empty((2, 2), "float32", "F"))
     if device.info.backend == "opencl":

@@ -1,4 +1,4 @@
-"""A card for memferry.torch's tests: PyTorch's own, or a stand-in on `sim` or on the CUDA double.
+"""A card for memferry.torch's tests: PyTorch's own, or a stand-in on `sim` or on a driver double.
 
 A stand-in's tensor is a CPU tensor full of junk, whose storage stands for a block of the device's memory. Its allocator
 is as unforgiving as PyTorch's: a block that is dropped goes to the next tensor of its stream at once, unless
@@ -76,7 +76,7 @@ class StandIn(_places.Card):
 
     def new_stream(self):
         stream = self.engine.stream()
-        if self.engine.info.backend == "cuda":
+        if self.engine.info.backend in ("cuda", "hip"):
             stream.native()  # as one of PyTorch's, it has work that the library does not see
         return stream
 

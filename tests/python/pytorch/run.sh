@@ -18,5 +18,8 @@ export PYTHONPATH=$build/python PYTHONPYCACHEPREFIX=$build/python-cache
 # The extension would load the system's C++ library first, which may be too old for PyTorch.
 export LD_PRELOAD=$prefix/lib/libstdc++.so.6
 MEMFERRY_DEVICE=host "$prefix/bin/python" -m pytest -q tests/python/pytorch "$@"
-MEMFERRY_DEVICE=cuda LD_LIBRARY_PATH=$build/tests/cuda_double/lib LD_PRELOAD+=:$build/tests/python/libpreloaded_kernel_bodies.so \
-  "$prefix/bin/python" -m pytest -q tests/python/pytorch/test_card.py "$@"
+for device in cuda hip; do
+  MEMFERRY_DEVICE=$device LD_LIBRARY_PATH=$build/tests/${device}_double/lib \
+    LD_PRELOAD+=:$build/tests/python/libpreloaded_kernel_bodies.so \
+    "$prefix/bin/python" -m pytest -q tests/python/pytorch/test_card.py "$@"
+done

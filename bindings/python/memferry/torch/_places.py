@@ -15,7 +15,6 @@ from typing import Any, TypeAlias
 import torch
 
 from .. import _native, _torch_tensors
-from .._backends import CUDA
 from .._device import Device
 from .._errors import InvalidArgumentError, NotFoundError, UnsupportedError
 from .._request import Request
@@ -133,7 +132,8 @@ class Card(Place):
         return self._adopted_at(tensor.data_ptr(), layout, owner)
 
     def _adopted_at(self, address: int, layout: _native.Layout, owner: object) -> _native.Tensor:
-        memory = _native.adopt_buffer(self.engine._context.handle, CUDA, address, layout.storage_bytes, owner)
+        context = self.engine._context
+        memory = _native.adopt_buffer(context.handle, context.backend.number, address, layout.storage_bytes, owner)
         return _native.view(memory, layout, False)
 
     def wait(self, request: Request) -> None:
@@ -164,7 +164,7 @@ def _adopted(card: Card, stream: torch.cuda.Stream) -> Stream:
 def _place_at(device: torch.device) -> Place:
     if device.type == "cpu":
         return host()
-    return Card(device) if device.type == "cuda" and not torch.version.hip else Place(device)
+    return Card(device) if device.type == "cuda" else Place(device)
 
 
 @functools.cache

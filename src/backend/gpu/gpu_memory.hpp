@@ -1,16 +1,16 @@
-// Device, managed and pinned memory from CUDA, and what it knows of an address.
+// Device, managed and pinned memory from a driver, and what it knows of an address.
 #pragma once
 
 #include "backend/backend.hpp"
-#include "backend/cuda/cuda_context.hpp"
+#include "backend/gpu/gpu_context.hpp"
 
-namespace mfy::cuda {
+namespace mfy::gpu {
 
 struct ContextStorage : Storage {
   std::shared_ptr<Context> context;
 };
 
-inline CUdeviceptr address_at(Place place) { return place.storage->address + place.offset; }
+inline Address address_at(Place place) { return place.storage->address + place.offset; }
 inline const Context& context_of(Place place) { return *static_cast<const ContextStorage*>(place.storage)->context; }
 
 std::unique_ptr<Storage> allocate_on_device(const std::shared_ptr<Context>& context, bool managed, Size bytes,
@@ -25,4 +25,4 @@ void unregister_host(const Context& context, Range range) noexcept;
 /// The device allocation, or the registration of somebody else's, that holds the start of `range`.
 std::optional<ForeignRange> known_range(const Context& context, Range range);
 
-}  // namespace mfy::cuda
+}  // namespace mfy::gpu

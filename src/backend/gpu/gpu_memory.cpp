@@ -1,4 +1,4 @@
-#include "backend/cuda/cuda_memory.hpp"
+#include "backend/gpu/gpu_memory.hpp"
 
 #include <algorithm>
 #include <array>
@@ -9,7 +9,7 @@
 #include "base/os/address_space.hpp"
 #include "base/os/process.hpp"
 
-namespace mfy::cuda {
+namespace mfy::gpu {
 namespace {
 
 constexpr Size driver_alignment = 256;
@@ -19,11 +19,11 @@ constexpr Size small_registration = mib;
 Size padded_for(Size bytes, Size alignment) { return bytes + (alignment > driver_alignment ? alignment : 0); }
 
 /// Where kernels find pinned memory: not always at its host address. Zero if nowhere. Needs a Current.
-Size device_address_of(void* host) {
-  CUdeviceptr address = 0;
-  const CUresult result = cu.MemHostGetDevicePointer(&address, host, 0);
-  if (result == CUDA_ERROR_INVALID_VALUE || result == CUDA_ERROR_NOT_SUPPORTED) return 0;
-  check(result, "cuMemHostGetDevicePointer");
+Size device_address_of(const Vendor& api, void* host) {
+  Address address = 0;
+  const Result result = api.MemHostGetDevicePointer.attempt(&address, host, 0);
+  if (result == Result::invalid_value || result == Result::not_supported) return 0;
+  api.MemHostGetDevicePointer.check(result);
   return address;
 }
 
@@ -57,12 +57,16 @@ class OwnRanges {
   std::map<Size, Size> ends_;
 };
 
+OwnRanges& own_ranges(const Vendor& api) {
+  return per_process<std::array<OwnRanges, pin_domain_count>>()[static_cast<Size>(api.pin_domain)];
+}
+
 struct DeviceStorage final : ContextStorage {
   ~DeviceStorage() override {
     const Current current(*context);
-    if (base != 0) cu.MemFree(base);
+    if (base != 0) context->api().MemFree.attempt(base);
   }
-  CUdeviceptr base = 0;
+  Address base = 0;
 };
 
 struct PinnedStorage final : ContextStorage {
@@ -70,52 +74,29 @@ struct PinnedStorage final : ContextStorage {
     if (registered) unregister_host(*context, pages.range());
     if (!from_driver) return;
     const Current current(*context);
-    cu.MemFreeHost(from_driver);
-    per_process<OwnRanges>().remove(address_of(from_driver));
+    context->api().MemFreeHost.attempt(from_driver);
+    own_ranges(context->api()).remove(address_of(from_driver));
   }
   Pages pages;
   bool registered = false;
   void* from_driver = nullptr;
 };
 
-/// For ordinary memory the driver leaves some of these unwritten, and it may write fewer bytes of a flag than it has.
-struct PointerFacts {
-  unsigned type = 0;
-  unsigned managed = 0;
-  int ordinal = -1;
-  CUdeviceptr device_address = 0;
-  CUdeviceptr start = 0;
-  std::size_t size = 0;
-  CUcontext context = nullptr;  // none for memory from a pool or from cuMemCreate
-};
-
-PointerFacts facts_of(Size address) {
-  PointerFacts facts;
-  std::array asked{CU_POINTER_ATTRIBUTE_MEMORY_TYPE,      CU_POINTER_ATTRIBUTE_IS_MANAGED,
-                   CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,   CU_POINTER_ATTRIBUTE_DEVICE_POINTER,
-                   CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, CU_POINTER_ATTRIBUTE_RANGE_SIZE,
-                   CU_POINTER_ATTRIBUTE_CONTEXT};
-  std::array<void*, asked.size()> answers{&facts.type,  &facts.managed, &facts.ordinal, &facts.device_address,
-                                          &facts.start, &facts.size,    &facts.context};
-  const CUresult result = cu.PointerGetAttributes(asked.size(), asked.data(), answers.data(), address);
-  return result == CUDA_SUCCESS ? facts : PointerFacts{};
-}
-
-bool is_pinned(Size address) { return facts_of(address).type == CU_MEMORYTYPE_HOST; }
+bool is_pinned(const Vendor& api, Size address) { return api.facts_of(address).type == MemoryType::host; }
 
 /// The last pinned address on the way from `inside`, which is pinned, to `edge`.
-Size last_pinned(Size inside, Size edge) {
-  if (is_pinned(edge)) return edge;
+Size last_pinned(const Vendor& api, Size inside, Size edge) {
+  if (api.has_exact_ranges || is_pinned(api, edge)) return edge;
   while (std::max(inside, edge) - std::min(inside, edge) > 1) {
     const Size middle = std::min(inside, edge) + (std::max(inside, edge) - std::min(inside, edge)) / 2;
-    (is_pinned(middle) ? inside : edge) = middle;
+    (is_pinned(api, middle) ? inside : edge) = middle;
   }
   return inside;
 }
 
 LockResult just_registered(const Context& context, Range range) {
   try {
-    return {LockResult::Outcome::locked, device_address_of(range.data())};
+    return {LockResult::Outcome::locked, device_address_of(context.api(), range.data())};
   } catch (...) {
     unregister_host(context, range);
     throw;
@@ -128,7 +109,8 @@ LockResult refusal_of(Range range, bool read_only, LockResult::Outcome otherwise
   if (range.size() > small_registration) return {LockResult::Outcome::failed, 0, why};
   const auto regions = regions_in(range);
   if (read_only || (regions && std::ranges::any_of(*regions, &Region::shared))) {
-    return {LockResult::Outcome::declined, 0, "the system does not let CUDA pin this shared or read-only mapping"};
+    return {LockResult::Outcome::declined, 0,
+            "the system does not let the driver pin this shared or read-only mapping"};
   }
   return {otherwise, 0, why};
 }
@@ -137,14 +119,15 @@ LockResult refusal_of(Range range, bool read_only, LockResult::Outcome otherwise
 
 std::unique_ptr<Storage> allocate_on_device(const std::shared_ptr<Context>& context, bool managed, Size bytes,
                                             Size alignment) {
+  const Vendor& api = context->api();
   auto storage = std::make_unique<DeviceStorage>();
   storage->context = context;
   const Current current(*context);
-  CUdeviceptr base = 0;
+  Address base = 0;
   if (managed) {
-    check(cu.MemAllocManaged(&base, padded_for(bytes, alignment), CU_MEM_ATTACH_GLOBAL), "cuMemAllocManaged");
+    api.MemAllocManaged(&base, padded_for(bytes, alignment), managed_global);
   } else {
-    check(cu.MemAlloc(&base, padded_for(bytes, alignment)), "cuMemAlloc");
+    api.MemAlloc(&base, padded_for(bytes, alignment));
   }
   storage->base = base;
   storage->size = bytes;
@@ -157,6 +140,7 @@ std::unique_ptr<Storage> allocate_on_device(const std::shared_ptr<Context>& cont
 
 std::unique_ptr<Storage> allocate_pinned(const std::shared_ptr<Context>& context, Size bytes, Size alignment,
                                          int numa_node) {
+  const Vendor& api = context->api();
   auto storage = std::make_unique<PinnedStorage>();
   storage->context = context;
   storage->size = bytes;
@@ -169,40 +153,46 @@ std::unique_ptr<Storage> allocate_pinned(const std::shared_ptr<Context>& context
   if (!storage->registered) {
     storage->pages = Pages();
     void* memory = nullptr;
-    check(cu.MemHostAlloc(&memory, padded_for(bytes, alignment), CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP),
-          "cuMemHostAlloc");
+    api.MemHostAlloc(&memory, padded_for(bytes, alignment), host_portable | host_mapped | api.host_alloc_flags);
     storage->from_driver = memory;
-    per_process<OwnRanges>().add(Range::of(memory, padded_for(bytes, alignment)));
+    own_ranges(api).add(Range::of(memory, padded_for(bytes, alignment)));
     storage->host = pointer_at(round_up(address_of(memory), alignment));
   }
   storage->handle = storage->host;
-  storage->address = device_address_of(storage->host);
+  storage->address = device_address_of(api, storage->host);
   return storage;
 }
 
 std::unique_ptr<Storage> adopt_pointer(const std::shared_ptr<Context>& context, Size address, Size bytes) {
+  const Vendor& api = context->api();
   const Current current(*context);
-  const PointerFacts facts = facts_of(address);
+  const PointerFacts facts = api.facts_of(address);
   const void* const shown = pointer_at(address);
-  if (facts.type != CU_MEMORYTYPE_DEVICE && facts.managed == 0) {
-    fail(Code::invalid_argument, shown, " is not CUDA device memory; for host memory use pin or import_host");
+  if (facts.type != MemoryType::device && facts.managed == 0) {
+    fail(Code::invalid_argument, shown, " is not ", api.title,
+         " device memory; for host memory use pin or import_host");
   }
   if (facts.managed == 0 && facts.ordinal != context->device()) {
-    fail(Code::invalid_argument, shown, " is in the context of cuda:", facts.ordinal,
-         ", not of cuda:", context->device());
+    fail(Code::invalid_argument, shown, " is in the context of ", api.name, ":", facts.ordinal, ", not of ", api.name,
+         ":", context->device());
   }
   // A green context has a handle of its own, and shares the primary one's memory.
   if (facts.managed == 0 && facts.context && facts.context != context->get() && facts.device_address != address) {
-    fail(Code::invalid_argument, shown, " is in another context than the primary one of cuda:", context->device(),
-         ", where kernels would fault on it");
+    fail(Code::invalid_argument, shown, " is in another context than the primary one of ", api.name, ":",
+         context->device(), ", where kernels would fault on it");
   }
-  const Size room = facts.start + facts.size - address;
+  Size room = facts.start + facts.size - address;
+  while (api.splits_reservations && room < bytes) {
+    const PointerFacts next = api.facts_of(address + room);
+    if (next.type != MemoryType::device || next.ordinal != facts.ordinal || next.size == 0) break;
+    room += next.size;
+  }
   if (bytes > room) {
     fail(Code::out_of_range, "cannot adopt ", Bytes{bytes}, " at ", shown, ": its allocation ends after ", Bytes{room});
   }
   auto storage = std::make_unique<ContextStorage>();
   storage->context = context;
-  // cuCtxEnablePeerAccess covers only what a context has allocated.
+  // Peer access covers only what a context has allocated.
   storage->peers_reach = facts.managed != 0 || facts.context == context->get();
   storage->size = bytes == 0 ? room : bytes;
   storage->address = address;
@@ -212,60 +202,58 @@ std::unique_ptr<Storage> adopt_pointer(const std::shared_ptr<Context>& context, 
 
 LockResult register_host(const Context& context, Range range, bool read_only) {
   using Outcome = LockResult::Outcome;
-  const auto has = [&](CUdevice_attribute attribute) { return attribute_of(context.device(), attribute) != 0; };
-  if (!has(CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED)) {
-    return {Outcome::declined, 0, "this CUDA device cannot register host memory"};
-  }
-  unsigned flags = CU_MEMHOSTREGISTER_PORTABLE;
-  if (has(CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY)) flags |= CU_MEMHOSTREGISTER_DEVICEMAP;
-  if (read_only && !has(CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES)) {
-    if (!has(CU_DEVICE_ATTRIBUTE_READ_ONLY_HOST_REGISTER_SUPPORTED)) {
-      return {Outcome::declined, 0, "this CUDA device cannot register read-only memory"};
-    }
-    flags |= CU_MEMHOSTREGISTER_READ_ONLY;
-  }
+  const Vendor& api = context.api();
+  const Abilities& can = context.can();
+  if (!can.registers_host_memory) return {Outcome::declined, 0, "this device cannot register host memory"};
+  if (read_only && !can.read_only_flags) return {Outcome::declined, 0, "this device cannot register read-only memory"};
+  const unsigned flags =
+      host_portable | (can.maps_host_memory ? host_mapped : 0) | (read_only ? *can.read_only_flags : 0);
   const Current current(context);
-  if (facts_of(range.begin).managed != 0) return {Outcome::declined, 0, "CUDA does not register managed memory"};
-  auto& own = per_process<OwnRanges>();
+  const PointerFacts first = api.facts_of(range.begin);
+  if (first.managed != 0) return {Outcome::declined, 0, "the driver does not register managed memory"};
+  OwnRanges& own = own_ranges(api);
   if (!own.add(range))
     return {Outcome::declined, 0, "it lies in a part of memferry's pinned pool that is not allocated"};
-  const CUresult result = cu.MemHostRegister(range.data(), range.size(), flags);
-  if (result != CUDA_SUCCESS) own.remove(range.begin);
+  const bool overlaps = !api.finds_overlaps && (first.type == MemoryType::host || is_pinned(api, range.end - 1));
+  const Result result =
+      overlaps ? Result::already_registered : api.MemHostRegister.attempt(range.data(), range.size(), flags);
+  if (result != Result::success) own.remove(range.begin);
   switch (result) {
-    case CUDA_SUCCESS: return just_registered(context, range);
-    case CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED:
-      return {Outcome::conflict, 0, "it shares a page with another CUDA registration"};
-    case CUDA_ERROR_NOT_SUPPORTED:
-    case CUDA_ERROR_NOT_PERMITTED: return {Outcome::declined, 0, "the CUDA driver does not register this memory"};
-    case CUDA_ERROR_INVALID_VALUE:
-      return refusal_of(range, read_only, Outcome::failed, "cuMemHostRegister gave CUDA_ERROR_INVALID_VALUE");
-    case CUDA_ERROR_OUT_OF_MEMORY: return {Outcome::failed, 0, "cuMemHostRegister gave CUDA_ERROR_OUT_OF_MEMORY"};
-    case CUDA_ERROR_OPERATING_SYSTEM:
-      return refusal_of(range, read_only, Outcome::declined, "the operating system does not let CUDA pin this memory");
-    default: fail_call(result, "cuMemHostRegister");
+    case Result::success: return just_registered(context, range);
+    case Result::already_registered:
+      return {Outcome::conflict, 0, "it shares a page with another of the driver's registrations"};
+    case Result::not_supported:
+    case Result::not_permitted: return {Outcome::declined, 0, "the driver does not register this memory"};
+    case Result::invalid_value: return refusal_of(range, read_only, Outcome::failed, api.register_invalid);
+    case Result::out_of_memory: return {Outcome::failed, 0, api.register_out_of_memory};
+    case Result::operating_system:
+      return refusal_of(range, read_only, Outcome::declined,
+                        "the operating system does not let the driver pin this memory");
+    default: api.fail_call(result, api.MemHostRegister.name);
   }
 }
 
 void unregister_host(const Context& context, Range range) noexcept {
   const Current current(context);
-  cu.MemHostUnregister(range.data());
-  per_process<OwnRanges>().remove(range.begin);
+  context.api().MemHostUnregister.attempt(range.data());
+  own_ranges(context.api()).remove(range.begin);
 }
 
 std::optional<ForeignRange> known_range(const Context& context, Range range) {
   const Current current(context, Current::For::queuing);
+  const Vendor& api = context.api();
   const Size at = range.begin;
-  const PointerFacts facts = facts_of(at);
+  const PointerFacts facts = api.facts_of(at);
   if (facts.managed != 0) return {};  // the CPU can use it like any other memory
-  if (facts.type == CU_MEMORYTYPE_DEVICE) return ForeignRange{{at, at + 1}, at, true};
-  if (facts.type != CU_MEMORYTYPE_HOST) return {};
+  if (facts.type == MemoryType::device) return ForeignRange{{at, at + 1}, at, true};
+  if (facts.type != MemoryType::host) return {};
   // The reported range may be in host or in device addresses, and may be rounded out to pages.
   const Size into = at - facts.start < facts.size ? at - facts.start : facts.device_address - facts.start;
   if (into >= facts.size) return {};
-  const Range found{last_pinned(at, at - into), last_pinned(at, at - into + facts.size - 1) + 1};
+  const Range found{last_pinned(api, at, at - into), last_pinned(api, at, at - into + facts.size - 1) + 1};
   // If it was ours, it may have been unpinned since the first question.
-  if (!per_process<OwnRanges>().exclude(found, [=] { return is_pinned(at); })) return {};
+  if (!own_ranges(api).exclude(found, [&] { return is_pinned(api, at); })) return {};
   return ForeignRange{found, facts.device_address == 0 ? 0 : facts.device_address - (at - found.begin)};
 }
 
-}  // namespace mfy::cuda
+}  // namespace mfy::gpu

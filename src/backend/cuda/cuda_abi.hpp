@@ -1,22 +1,16 @@
-// The CUDA driver's functions, found at run time.
+// The CUDA driver's names and numbers for what backend/gpu declares.
 #pragma once
 
-#include <cuda.h>
-#include <cudaTypedefs.h>
-
-#include <array>
-#include <string>
-
-#include "base/failure.hpp"
+#include "backend/gpu/vendor.hpp"
 
 namespace mfy::cuda {
 
 // A driver answers a name with its newest ABI up to the version asked for, so each function is asked for at the version
-// of the type that it is called through. Members drop the "cu", as cuda.h renames many functions with macros.
+// of the type that it is called through. Names drop the "cu".
 // clang-format off
 #define MFY_CUDA_FUNCTIONS(X)                                                                                          \
   X(GetErrorName, 6000) X(GetErrorString, 6000)                                                                        \
-  X(DeviceGetCount, 2000) X(DeviceGet, 2000) X(DeviceGetName, 2000) X(DeviceTotalMem, 3020)                            \
+  X(DeviceGetCount, 2000) X(DeviceGetName, 2000) X(DeviceTotalMem, 3020)                                               \
   X(DeviceGetAttribute, 2000) X(DeviceGetPCIBusId, 4010) X(DeviceCanAccessPeer, 4000)                                  \
   X(DevicePrimaryCtxRetain, 7000) X(DevicePrimaryCtxRelease, 11000) X(DevicePrimaryCtxGetState, 7000)                  \
   X(CtxSynchronize, 2000)                                                                                              \
@@ -33,49 +27,35 @@ namespace mfy::cuda {
   X(EventElapsedTime, 2000)                                                                                            \
   X(ModuleLoadDataEx, 2010) X(ModuleUnload, 2000) X(ModuleGetFunction, 2000)                                           \
   X(FuncGetAttribute, 2020) X(FuncSetAttribute, 9000) X(LaunchKernel, 4000)
+// Null where the driver is older.
+#define MFY_LATER_CUDA_FUNCTIONS(X) X(FuncGetParamInfo, 12040) X(CtxRecordEvent, 12050)
 // clang-format on
 
-/// CUmemcpyAttributes, which headers before 12.8 lack.
-struct BatchAttributes {
-  int source_order = 1;  // in stream order
-  std::array<CUmemLocation, 2> hints{};
-  unsigned flags = 0;
+/// Those that only CUDA has. A CUdevice is the device's ordinal.
+struct OwnFunctions {
+  gpu::Function<gpu::ContextHandle*, int> DevicePrimaryCtxRetain;
+  gpu::Function<int> DevicePrimaryCtxRelease;
+  gpu::Function<gpu::ContextHandle*> CtxGetCurrent, CtxPopCurrent;
+  gpu::Function<gpu::ContextHandle> CtxPushCurrent;
+  gpu::Function<gpu::ContextHandle, unsigned> CtxEnablePeerAccess;
+  gpu::Function<gpu::StreamHandle, gpu::ContextHandle*> StreamGetCtx;
+  gpu::Function<gpu::FunctionHandle, std::size_t, std::size_t*, std::size_t*> FuncGetParamInfo;
 };
 
-/// cuMemcpyBatchAsync, with `Failed` for the output that 13.0 dropped.
-template <class... Failed>
-using BatchFunction = CUresult (*)(CUdeviceptr* to, CUdeviceptr* from, std::size_t* sizes, std::size_t count,
-                                   BatchAttributes*, std::size_t* starts, std::size_t attribute_count, Failed...,
-                                   CUstream);
+using Init = gpu::Result (*)(unsigned flags);
+using DriverGetVersion = gpu::Result (*)(int* version);
+using GetProcAddress = gpu::Result (*)(const char* name, void** found, int version, std::uint64_t flags, unsigned* why);
+inline constexpr std::uint64_t with_legacy_stream = 1;
 
-struct Functions {
-#define MFY_DECLARE(name, version) PFN_cu##name##_v##version name = nullptr;
-  MFY_CUDA_FUNCTIONS(MFY_DECLARE)
-#undef MFY_DECLARE
-  /// Null before driver 12.4, whose headers do not declare it either.
-  CUresult (*FuncGetParamInfo)(CUfunction, std::size_t index, std::size_t* offset, std::size_t* size) = nullptr;
-  /// Null before driver 12.5.
-  CUresult (*CtxRecordEvent)(CUcontext, CUevent) = nullptr;
-  /// At most one of the two is set, and none before driver 12.8.
-  BatchFunction<std::size_t*> MemcpyBatchAsync_12080 = nullptr;
-  BatchFunction<> MemcpyBatchAsync_13000 = nullptr;
-  int version = 0;
+enum DeviceAttribute : int {
+  integrated = 18,
+  can_map_host_memory = 19,
+  managed_memory = 83,
+  concurrent_managed_access = 89,
+  can_use_host_pointer_for_registered_mem = 91,
+  host_register_supported = 99,
+  pageable_memory_access_uses_host_page_tables = 100,
+  read_only_host_register_supported = 113,
 };
-
-/// Valid after load().
-extern Functions cu;
-
-/// Opens and initialises the driver. Fails with not_found, and what to do, if it cannot be used.
-void load();
-
-std::string error_text(CUresult result);
-[[noreturn]] void fail_call(CUresult result, const char* call);
-
-inline void check(CUresult result, const char* call) {
-  if (result != CUDA_SUCCESS) fail_call(result, call);
-}
-
-/// "12.4" for 12040.
-std::string version_text(int version);
 
 }  // namespace mfy::cuda

@@ -1,32 +1,36 @@
-// A device's primary context, which the CUDA runtime, PyTorch and CuPy use too.
+// A device's primary context, which the vendor's runtime, PyTorch and CuPy use too.
 #pragma once
 
 #include <mutex>
 #include <vector>
 
-#include "backend/cuda/cuda_api.hpp"
+#include "backend/gpu/vendor.hpp"
 
-namespace mfy::cuda {
+namespace mfy::gpu {
 
 class Context {
  public:
-  explicit Context(CUdevice device);
+  Context(const Vendor& vendor, int device);
   Context(const Context&) = delete;
   Context& operator=(const Context&) = delete;
   ~Context();
 
-  CUcontext get() const { return context_; }
-  CUdevice device() const { return device_; }
+  const Vendor& api() const { return api_; }
+  ContextHandle get() const { return context_; }
+  int device() const { return device_; }
+  const Abilities& can() const { return abilities_; }
 
   /// An untimed event. Creating one costs about as much as recording it, so they are reused. Needs a Current.
-  CUevent take_event();
-  void return_event(CUevent event) noexcept;
+  EventHandle take_event();
+  void return_event(EventHandle event) noexcept;
 
  private:
-  CUdevice device_;
-  CUcontext context_ = nullptr;
+  const Vendor& api_;
+  int device_;
+  Abilities abilities_;
+  ContextHandle context_ = nullptr;
   std::mutex mutex_;  // guards spare_events_
-  std::vector<CUevent> spare_events_;
+  std::vector<EventHandle> spare_events_;
 };
 
 /// Makes a context current. The thread is put back as it was when the API call ends (see CallScope), or outside of one,
@@ -45,18 +49,17 @@ class Current {
 
   /// What has been done to a thread.
   struct Changes {
-    CUcontext context = nullptr;  // known to be current
-    bool pushed = false;
+    const Vendor* api = nullptr;
+    ContextHandle context = nullptr;  // known to be current
+    ContextHandle before = nullptr;
+    bool entered = false;
     bool relaxed = false;
-    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;  // to go back to
-    unsigned users = 0;                                         // the live Currents that rely on it
+    CaptureMode mode = CaptureMode::relaxed;  // to go back to
+    unsigned users = 0;                       // the live Currents that rely on it
   };
 
  private:
   Changes outer_;  // those of a Current for another context, around this one
 };
 
-/// Zero where the driver does not know the attribute.
-int attribute_of(CUdevice device, CUdevice_attribute attribute);
-
-}  // namespace mfy::cuda
+}  // namespace mfy::gpu

@@ -1,12 +1,11 @@
-#include "backend/cuda/cuda_program.hpp"
+#include "backend/gpu/gpu_program.hpp"
 
 #include <algorithm>
 #include <bit>
 
-#include "backend/cuda/ptx_entry.hpp"
 #include "base/escape.hpp"
 
-namespace mfy::cuda {
+namespace mfy::gpu {
 namespace {
 
 constexpr Size default_block_threads = 256;
@@ -16,55 +15,43 @@ constexpr Size log_capacity = 16 * kib;
 struct LoadedKernel final : Program {
   ~LoadedKernel() override {
     const Current current(*context);
-    if (module) cu.ModuleUnload(module);
+    if (module) context->api().ModuleUnload.attempt(module);
   }
 
   std::shared_ptr<Context> context;
   std::string name;
-  CUmodule module = nullptr;
-  CUfunction function = nullptr;
+  std::string image;  // HIP reads it for as long as the module lives
+  ModuleHandle module = nullptr;
+  FunctionHandle function = nullptr;
   Size max_block_threads = 0;
   std::mutex mutex;  // guards shared_bytes_allowed
   Size shared_bytes_allowed = 0;
 };
 
-bool is_fault_of_the_code(CUresult result) {
-  return result == CUDA_ERROR_INVALID_PTX || result == CUDA_ERROR_INVALID_IMAGE ||
-         result == CUDA_ERROR_INVALID_SOURCE || result == CUDA_ERROR_NO_BINARY_FOR_GPU ||
-         result == CUDA_ERROR_UNSUPPORTED_PTX_VERSION || result == CUDA_ERROR_SHARED_OBJECT_SYMBOL_NOT_FOUND;
+bool is_fault_of_the_code(Result result) {
+  return result == Result::invalid_code || result == Result::invalid_image || result == Result::invalid_source ||
+         result == Result::no_binary_for_gpu || result == Result::unsupported_ptx_version ||
+         result == Result::symbol_not_found;
 }
 
-CUmodule load_module(const KernelSource& source) {
+ModuleHandle load_module(const Vendor& api, const LoadedKernel& kernel) {
   std::string log(log_capacity, '\0');
-  std::array options{CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
+  std::array options{JitOption::error_log, JitOption::error_log_bytes};
   std::array<void*, options.size()> values{log.data(), pointer_at(log.size() - 1)};
-  CUmodule module = nullptr;
-  const CUresult result =
-      cu.ModuleLoadDataEx(&module, source.code.c_str(), options.size(), options.data(), values.data());
+  ModuleHandle module = nullptr;
+  const Result result =
+      api.ModuleLoadDataEx.attempt(&module, kernel.image.c_str(), options.size(), options.data(), values.data());
   if (is_fault_of_the_code(result)) {
-    fail(Code::invalid_argument, "kernel ", in_quotes(source.name), " did not load: ", error_text(result), "\n",
+    fail(Code::invalid_argument, "kernel ", in_quotes(kernel.name), " did not load: ", api.error_text(result), "\n",
          log.c_str());
   }
-  check(result, "cuModuleLoadDataEx");
+  api.ModuleLoadDataEx.check(result);
   return module;
 }
 
-std::optional<std::vector<Parameter>> parameters_of(CUfunction function, const KernelSource& source) {
-  if (!cu.FuncGetParamInfo) return ptx_parameters(source.code, source.name);
-  std::vector<Parameter> parameters;
-  std::size_t offset = 0;
-  std::size_t size = 0;
-  for (;;) {
-    const CUresult result = cu.FuncGetParamInfo(function, parameters.size(), &offset, &size);
-    if (result == CUDA_ERROR_INVALID_VALUE) return parameters;  // one past the last
-    check(result, "cuFuncGetParamInfo");
-    parameters.push_back({std::nullopt, size});
-  }
-}
-
-Size function_attribute(CUfunction function, CUfunction_attribute attribute) {
+Size function_attribute(const LoadedKernel& kernel, FunctionAttribute attribute) {
   int value = 0;
-  check(cu.FuncGetAttribute(&value, attribute, function), "cuFuncGetAttribute");
+  kernel.context->api().FuncGetAttribute(&value, attribute, kernel.function);
   return static_cast<Size>(value);
 }
 
@@ -87,8 +74,10 @@ void allow_shared_bytes(LoadedKernel& kernel, Size bytes) {
   if (bytes == 0) return;
   const std::lock_guard lock(kernel.mutex);
   if (bytes <= kernel.shared_bytes_allowed) return;
-  if (bytes > gib || cu.FuncSetAttribute(kernel.function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
-                                         static_cast<int>(bytes)) != CUDA_SUCCESS) {
+  const auto& raise = kernel.context->api().FuncSetAttribute;
+  if (bytes > gib || !raise ||
+      raise.attempt(kernel.function, FunctionAttribute::max_dynamic_shared_bytes, static_cast<int>(bytes)) !=
+          Result::success) {
     fail(Code::invalid_argument, "kernel ", in_quotes(kernel.name), " cannot have ", Bytes{bytes},
          " of local memory here");
   }
@@ -98,26 +87,30 @@ void allow_shared_bytes(LoadedKernel& kernel, Size bytes) {
 }  // namespace
 
 std::unique_ptr<Program> load_program(const std::shared_ptr<Context>& context, const KernelSource& source) {
+  const Vendor& api = context->api();
   auto kernel = std::make_unique<LoadedKernel>();
   kernel->context = context;
   kernel->name = source.name;
   kernel->local_is_parameter = false;
   const Current current(*context);
-  kernel->module = load_module(source);
-  const CUresult result = cu.ModuleGetFunction(&kernel->function, kernel->module, source.name.c_str());
-  if (result == CUDA_ERROR_NOT_FOUND) {
-    fail(Code::not_found, "the CUDA code has no kernel ", in_quotes(source.name), "; is it declared extern \"C\"?");
+  kernel->image = api.image_of(source, context->device());
+  kernel->module = load_module(api, *kernel);
+  const Result result = api.ModuleGetFunction.attempt(&kernel->function, kernel->module, source.name.c_str());
+  if (result == Result::not_found) {
+    fail(Code::not_found, "the ", api.title, " code has no kernel ", in_quotes(source.name),
+         "; is it declared extern \"C\"?");
   }
-  check(result, "cuModuleGetFunction");
-  kernel->max_block_threads = function_attribute(kernel->function, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK);
+  api.ModuleGetFunction.check(result);
+  kernel->max_block_threads = function_attribute(*kernel, FunctionAttribute::max_block_threads);
   // Less than the device's default if the kernel has static shared memory too.
-  kernel->shared_bytes_allowed = function_attribute(kernel->function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
-  kernel->parameters = parameters_of(kernel->function, source);
+  kernel->shared_bytes_allowed = function_attribute(*kernel, FunctionAttribute::max_dynamic_shared_bytes);
+  kernel->parameters = api.parameters_of(kernel->function, kernel->image, source.name);
   return kernel;
 }
 
-void launch_kernel(CUstream stream, Program& program, const Grid& grid, std::span<const LaunchArgument> arguments) {
+void launch_kernel(StreamHandle stream, Program& program, const Grid& grid, std::span<const LaunchArgument> arguments) {
   auto& kernel = static_cast<LoadedKernel&>(program);
+  const Vendor& api = kernel.context->api();
   std::vector<void*> values;
   values.reserve(arguments.size());
   Size shared_bytes = 0;
@@ -132,15 +125,20 @@ void launch_kernel(CUstream stream, Program& program, const Grid& grid, std::spa
   const std::array<Size, 3> block = grid.group[0] != 0 ? grid.group : choose_block(grid, kernel.max_block_threads);
   const auto narrow = [](Size value) { return static_cast<unsigned>(std::min<Size>(value, UINT32_MAX)); };
   const auto blocks = [&](Size axis) { return narrow(divide_up(grid.size[axis], block[axis])); };
-  const CUresult result =
-      cu.LaunchKernel(kernel.function, blocks(0), blocks(1), blocks(2), narrow(block[0]), narrow(block[1]),
-                      narrow(block[2]), narrow(shared_bytes), stream, values.data(), nullptr);
-  if (result == CUDA_ERROR_INVALID_VALUE || result == CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES) {
+  // HIP answers a group that is too large for the kernel as it does a fault.
+  const bool fits_kernel =
+      std::ranges::max(block) <= kernel.max_block_threads && block[0] * block[1] * block[2] <= kernel.max_block_threads;
+  const Result result = !fits_kernel ? Result::launch_out_of_resources
+                                     : api.LaunchKernel.attempt(kernel.function, blocks(0), blocks(1), blocks(2),
+                                                                narrow(block[0]), narrow(block[1]), narrow(block[2]),
+                                                                narrow(shared_bytes), stream, values.data(), nullptr);
+  if (result == Result::invalid_value || result == Result::launch_out_of_resources ||
+      result == Result::invalid_configuration) {
     fail(Code::invalid_argument, "kernel ", in_quotes(kernel.name), " cannot run as ", blocks(0), " x ", blocks(1),
          " x ", blocks(2), " groups of ", block[0], " x ", block[1], " x ", block[2],
-         " on this device: ", error_text(result));
+         " on this device: ", api.error_text(result));
   }
-  check(result, "cuLaunchKernel");
+  api.LaunchKernel.check(result);
 }
 
-}  // namespace mfy::cuda
+}  // namespace mfy::gpu

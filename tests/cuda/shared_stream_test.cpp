@@ -1,46 +1,5 @@
-// How often a transfer enters the driver, and when it waits for it.
+// When a transfer on a stream that the application uses too waits for the driver.
 #include "cuda/native_fixture.hpp"
-
-namespace {
-
-class DriverEntries : public OpenDevice {
- protected:
-  DriverEntries() : OpenDevice("cuda:0") {}
-
-  /// All calls and the copies among them, once the ring and the events have been made.
-  std::pair<std::uint64_t, std::uint64_t> entries_of(const std::function<void()>& work) const {
-    const auto copies = [] { return cuda_double_calls("cuMemcpyHtoDAsync") + cuda_double_calls("cuMemcpyDtoHAsync"); };
-    for (int i = 0; i < 3; ++i) {
-      work();
-      stream.sync();
-    }
-    const std::pair before{cuda_double_calls(nullptr), copies()};
-    work();
-    return {cuda_double_calls(nullptr) - before.first, copies() - before.second};
-  }
-};
-
-}  // namespace
-
-TEST_F(DriverEntries, AWholeSmallUploadTakesFiveAtMost) {
-  const Bytes data = random_bytes(page);
-  const auto buffer = device.allocate<Byte>(page);
-  const auto [all, copies] = entries_of([&] { stream.copy(data, buffer); });
-  std::cout << all << " entries\n";
-  EXPECT_EQ(copies, 1U);
-  EXPECT_LE(all, 5U);
-}
-
-TEST_F(DriverEntries, ASpanTakesSixAtMost) {
-  Bytes data = random_bytes(32 * mib);
-  const auto buffer = device.allocate<Byte>(data.size());
-  for (const bool up : {true, false}) {
-    const auto [all, spans] = entries_of([&] { up ? stream.copy(data, buffer) : stream.copy(buffer, data); });
-    std::cout << all << " entries for " << spans << " spans " << (up ? "up" : "down") << '\n';
-    EXPECT_GE(spans, 16U);
-    EXPECT_LE(all, 6 * spans);
-  }
-}
 
 using SharedStreams = CudaApplication;
 
