@@ -2,7 +2,11 @@
 include(CMakePackageConfigHelpers)
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/memferry)
-install(TARGETS memferry memferry_c EXPORT memferry)
+if(SKBUILD)  # a wheel holds no links
+  install(TARGETS memferry memferry_c EXPORT memferry LIBRARY NAMELINK_SKIP)
+else()
+  install(TARGETS memferry memferry_c EXPORT memferry)
+endif()
 install(EXPORT memferry NAMESPACE memferry:: FILE memferryTargets.cmake DESTINATION ${package_folder})
 file(RELATIVE_PATH package_to_fortran ${CMAKE_INSTALL_FULL_LIBDIR}/cmake/memferry
      ${CMAKE_INSTALL_FULL_DATADIR}/memferry/fortran)
@@ -26,7 +30,9 @@ Version: @PROJECT_VERSION@
 Cflags: -I${includedir}
 Libs: -L${libdir} -lmemferry@runtime_flags@
 ]])
-install(FILES ${PROJECT_BINARY_DIR}/memferry.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+if(NOT SKBUILD)
+  install(FILES ${PROJECT_BINARY_DIR}/memferry.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+endif()
 
 if(MEMFERRY_CLI)
   file(RELATIVE_PATH command_to_library ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})

@@ -31,8 +31,8 @@ refuse "only the library and its unit tests include its private headers" "\"($ab
   include tools bindings examples bench tests ':!tests/unit' ':!tests/fuzz' ':!tests/abi/d*' \
   ':!bindings/python/native/producers.hpp'
 refuse "the library includes only the C API" '<memferry/.*\.hpp>' src include/memferry/c
-refuse "a driver's header belongs in its back end, or in interop" '<(CL/|cuda|hip/|mpi\.h|shmem\.h|nvshmem)' \
-  src include ':!src/backend/opencl' ':!include/memferry/interop'
+refuse "a driver's header belongs in interop alone" '<(CL/|cuda|hip/|mpi\.h|shmem\.h|nvshmem)' \
+  src include ':!include/memferry/interop'
 refuse "the layers above the back ends do not know them by name" '"backend/(cuda|gpu|hip|opencl|host|sim)/' \
   src ':!src/backend' ':!src/api/sim.cpp'
 # The C API has a name for each back end, and turns it into ours.

@@ -2,10 +2,11 @@
 # The system packages that each job needs, by their Debian and Ubuntu names, and a function that installs them.
 
 # shellcheck disable=SC2034  # the scripts that source this pick their lists
-build_packages=(g++ cmake ninja-build opencl-c-headers libcli11-dev nlohmann-json3-dev)
+build_packages=(g++ cmake ninja-build libcli11-dev nlohmann-json3-dev python3-venv)
 opencl_packages=(ocl-icd-libopencl1 pocl-opencl-icd)
-test_packages=("${build_packages[@]}" "${opencl_packages[@]}" mesa-opencl-icd oclgrind ocl-icd-opencl-dev libgtest-dev
-  gfortran libopenmpi-dev openmpi-bin libclblast-dev pkg-config util-linux iproute2 python3-dev python3-venv unzip)
+test_packages=("${build_packages[@]}" "${opencl_packages[@]}" mesa-opencl-icd oclgrind ocl-icd-opencl-dev opencl-c-headers
+  libgtest-dev gfortran libopenmpi-dev openmpi-bin libclblast-dev pkg-config util-linux iproute2 python3-dev unzip)
+aarch64_packages=("${build_packages[@]}" g++-aarch64-linux-gnu qemu-user googletest)
 peer_packages=(libvulkan-dev libboost-dev clang-19 clang-tools-19 libomp-19-dev)
 lint_packages=(clang-22 clang-format-22 clang-tidy-22 shellcheck git)
 sanitizer_packages=(clang-22 libclang-rt-22-dev)

@@ -23,15 +23,13 @@ target_include_directories(memferry_internals PUBLIC ${CMAKE_CURRENT_SOURCE_DIR}
 target_link_libraries(memferry_internals PUBLIC Threads::Threads ${CMAKE_DL_LIBS} PRIVATE memferry_warnings)
 
 # nlohmann-json is only headers, and only these two see them.
-memferry_require(nlohmann_json 3.9 nlohmann-json3-dev json-devel)
-target_link_libraries(memferry_internals PRIVATE nlohmann_json::nlohmann_json)
+target_link_libraries(memferry_internals PRIVATE memferry_json)
 # In a larger file GCC stops inlining its lexer.
 set_source_files_properties(formats/json.cpp backend/hip/code_object.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 set_source_files_properties(backend/hip/code_object.cpp PROPERTIES COMPILE_OPTIONS -Os)
 
-if(TARGET memferry_opencl_headers)
+if(MEMFERRY_OPENCL)
   memferry_sources(memferry_internals backend/opencl)
-  target_link_libraries(memferry_internals PRIVATE memferry_opencl_headers)
   set_property(SOURCE backend/table.cpp APPEND PROPERTY COMPILE_DEFINITIONS MEMFERRY_WITH_OPENCL)
 endif()
 
@@ -60,7 +58,10 @@ else()
   # nodelete: worker threads, and the handlers for exit and fork, outlive a dlclose.
   set(exports ${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map)
   target_link_options(memferry PRIVATE LINKER:--version-script=${exports} LINKER:-z,nodelete LINKER:--as-needed)
-  set_target_properties(memferry PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0 LINK_DEPENDS ${exports})
+  set_target_properties(memferry PROPERTIES SOVERSION 0 LINK_DEPENDS ${exports})
+  if(NOT SKBUILD)  # a wheel holds no links
+    set_target_properties(memferry PROPERTIES VERSION ${PROJECT_VERSION})
+  endif()
 endif()
 set(memferry_runtime ${memferry_runtime} PARENT_SCOPE)
 memferry_sources(memferry api)

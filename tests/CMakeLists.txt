@@ -1,4 +1,9 @@
-find_package(GTest REQUIRED)
+if(CMAKE_CROSSCOMPILING)
+  set(INSTALL_GTEST OFF)
+  add_subdirectory(/usr/src/googletest googletest EXCLUDE_FROM_ALL)  # Debian's sources of it
+else()
+  find_package(GTest REQUIRED)
+endif()
 
 include(devices.cmake)
 
@@ -43,6 +48,17 @@ endif()
 foreach(device IN LISTS MEMFERRY_TEST_DEVICES)
   memferry_add_test(conformance ON ${device} COMMAND conformance_tests --gtest_filter=-*Huge*)
 endforeach()
+
+# What only a device under the test's control can show.
+memferry_test_program(sim_tests sim)
+memferry_add_test(control ON sim COMMAND sim_tests)
+
+add_subdirectory(files)
+# The rest needs drivers, or starts programs of its own, which an emulator does not follow.
+if(CMAKE_CROSSCOMPILING)
+  return()
+endif()
+
 set(as_ordinary_user ${CMAKE_CURRENT_SOURCE_DIR}/support/as_ordinary_user.sh)
 if(MEMFERRY_SANITIZE)
   set(unless_huge :-*Huge*)
@@ -57,9 +73,6 @@ if(NOT MEMFERRY_SANITIZE)
   endforeach()
 endif()
 
-# What only a device under the test's control can show.
-memferry_test_program(sim_tests sim)
-memferry_add_test(control ON sim COMMAND sim_tests)
 memferry_add_test(ordinary_user_control ON sim COMMAND ${as_ordinary_user} $<TARGET_FILE:sim_tests>
                   --gtest_filter=Pins*:Imports*)
 
@@ -92,7 +105,6 @@ if(hip6 IN_LIST MEMFERRY_TEST_DEVICES)
   endforeach()
 endif()
 
-add_subdirectory(files)
 add_subdirectory(cluster)
 if(MEMFERRY_FORTRAN)
   add_subdirectory(fortran)

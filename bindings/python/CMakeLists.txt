@@ -1,7 +1,7 @@
 # The Python package. pip builds this through pyproject.toml. An ordinary build also lays the package out in
 # build/python, as links to the sources, for the tests and the benchmark.
 
-find_package(Python 3.11 COMPONENTS Interpreter Development.Module)
+find_package(Python 3.11 COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
 if(NOT Python_FOUND)
   message(FATAL_ERROR "Python 3.11 or later with its headers (Python.h) is missing. Install python3-dev (Debian, "
                       "Ubuntu) or python3-devel (Fedora).")
@@ -11,7 +11,10 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
                 OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(memferry_python NB_DOMAIN memferry NB_SUPPRESS_WARNINGS
+if(SKBUILD_SABI_COMPONENT)
+  set(abi STABLE_ABI)
+endif()
+nanobind_add_module(memferry_python ${abi} NB_DOMAIN memferry NB_SUPPRESS_WARNINGS
   native/copies.cpp native/devices.cpp native/dlpack.cpp native/files.cpp native/hot_methods.cpp native/interpreter.cpp
   native/layouts.cpp native/module.cpp native/package.cpp native/producers.cpp native/requests.cpp native/sides.cpp
   native/streams.cpp native/tensor_files.cpp native/tensors.cpp native/views.cpp)
@@ -23,15 +26,11 @@ set_source_files_properties(native/copies.cpp native/hot_methods.cpp native/inte
 
 set(package ${PROJECT_BINARY_DIR}/python/memferry)
 set_target_properties(memferry_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package}
-                                                 INSTALL_RPATH $ORIGIN)
-add_dependencies(memferry_python memferry_cli)
+                                                 INSTALL_RPATH $ORIGIN/${CMAKE_INSTALL_LIBDIR})
 
+# The package's folder is the prefix of an ordinary installation.
 if(SKBUILD)
-  # A wheel holds no links, so the library goes in under the name that its users ask for.
-  install(FILES $<TARGET_FILE:memferry> DESTINATION memferry RENAME $<TARGET_SONAME_FILE_NAME:memferry>)
-  install(TARGETS memferry_python LIBRARY DESTINATION memferry)
-  set_target_properties(memferry_cli PROPERTIES INSTALL_RPATH $ORIGIN/..)
-  install(TARGETS memferry_cli RUNTIME DESTINATION memferry/bin)
+  install(TARGETS memferry_python LIBRARY DESTINATION .)
   return()
 endif()
 

@@ -140,6 +140,8 @@ class Driver {
   virtual ~Driver() = default;
   /// Starts the driver and lists its devices, best first; called once. Fails with what to do if there are none.
   virtual std::vector<Description> start() = 0;
+  /// Whether the machine seems to have a card for this driver, whether or not that has started.
+  virtual bool suspects_card() const { return false; }
   virtual std::shared_ptr<Backend> open(Size index) = 0;
   /// A device in the application's own context.
   virtual std::shared_ptr<Backend> adopt(NativeDevice device);

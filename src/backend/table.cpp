@@ -27,8 +27,7 @@ Driver& hip_driver();
 
 #ifndef MEMFERRY_WITH_OPENCL
 Driver& opencl_driver() {
-  static auto* const driver =
-      new LeftOut("this build leaves OpenCL out; install opencl-c-headers and rebuild with -DMEMFERRY_OPENCL=ON");
+  static auto* const driver = new LeftOut("this build leaves OpenCL out; rebuild with -DMEMFERRY_OPENCL=ON");
   return *driver;
 }
 #endif

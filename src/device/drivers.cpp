@@ -1,6 +1,7 @@
 #include "device/drivers.hpp"
 
 #include <charconv>
+#include <cstdio>
 #include <cstdlib>
 
 #include "base/escape.hpp"
@@ -50,11 +51,28 @@ DriverReport start(Api api) {
   return report;
 }
 
+/// A program that runs on the CPU beside a card is slow for no reason that its user can see.
+void warn_of_unused_cards(const Description& chosen) {
+  static std::atomic<bool> has_looked{false};
+  if (has_looked.exchange(true)) return;
+  for (const BackendEntry& backend : backends) {
+    if (!backend.driver().suspects_card()) continue;
+    const std::optional<Failure> absence = backend.is_default ? report_of(backend.api).absence : std::nullopt;
+    const std::string why = absence ? text("could not be opened: ", absence->what()) : "is used only when it is named";
+    std::fprintf(stderr,
+                 "memferry: running on the CPU (%s), as this machine's %s device %s. Set MEMFERRY_DEVICE to choose.\n",
+                 chosen.name.c_str(), backend.name, why.c_str());
+  }
+}
+
 DeviceId default_device() {
   for (const BackendEntry& backend : backends) {
     if (!backend.is_default) continue;
     const DriverReport& report = report_of(backend.api);
-    if (!report.devices.empty()) return {backend.api, 0, {}};
+    if (!report.devices.empty()) {
+      if (report.devices.front().kind == DeviceKind::cpu) warn_of_unused_cards(report.devices.front());
+      return {backend.api, 0, {}};
+    }
     // A child that quietly fell back to the CPU would be a hidden slowdown.
     if (report.absence && report.absence->code() == Code::forked) throw Failure(*report.absence);
   }

@@ -19,3 +19,13 @@ expect_absent(LD_LIBRARY_PATH=${SCRATCH}/broken "did not open.*install NVIDIA's 
 expect_absent(CUDA_DOUBLE_INIT_ERROR=34 "toolkit's stub")
 expect_absent(CUDA_DOUBLE_DEVICES=0 "finds no GPU")
 expect_absent(CUDA_DOUBLE_VERSION=11080 "supports CUDA 11.8.*update the driver")
+
+# The CPU is never taken in silence beside a card, unless the user has hidden that or named a device.
+run(0 load ENV CUDA_DOUBLE_INIT_ERROR=803)
+expect(err "running on the CPU \\(host\\), as this machine's cuda device could not be opened: [^\n]*reboot")
+foreach(setting CUDA_VISIBLE_DEVICES=-1 MEMFERRY_DEVICE=host)
+  run(0 load ENV CUDA_DOUBLE_INIT_ERROR=803 ${setting})
+  if(err MATCHES "cuda device")
+    message(FATAL_ERROR "${setting} did not silence: ${err}")
+  endif()
+endforeach()

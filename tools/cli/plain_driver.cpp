@@ -38,13 +38,9 @@ class PlainHost final : public PlainDriver {
 
 std::unique_ptr<PlainDriver> plain_driver_for(const mf::Device& device) {
   const mf::Backend backend = device.info().backend;
-#ifdef MEMFERRY_WITH_OPENCL
   if (backend == mf::Backend::opencl) return plain_opencl(device);
-#endif
   if (backend == mf::Backend::cuda || backend == mf::Backend::hip) return plain_gpu(device);
-  if (backend == mf::Backend::host || backend == mf::Backend::sim) return std::make_unique<PlainHost>();
-  throw std::runtime_error("this command was built without the headers of " + std::string(to_string(backend)) +
-                           ", so it cannot make the plain calls");
+  return std::make_unique<PlainHost>();
 }
 
 void* driver_function(const char* library, const char* name) {
@@ -54,7 +50,7 @@ void* driver_function(const char* library, const char* name) {
     if (std::string_view(loaded->dlpi_name).find(wanted) != std::string_view::npos) path = loaded->dlpi_name;
     return path ? 1 : 0;
   };
-  void* const handle = dl_iterate_phdr(visit, &search) != 0 ? dlopen(search.second, RTLD_NOW) : nullptr;
+  void* const handle = dlopen(dl_iterate_phdr(visit, &search) != 0 ? search.second : library, RTLD_NOW);
   void* const function = handle ? dlsym(handle, name) : nullptr;
   if (!function) throw std::runtime_error(std::string("cannot find ") + name + " in " + library);
   return function;

@@ -31,7 +31,6 @@ class PlainDriver {
 
 std::unique_ptr<PlainDriver> plain_driver_for(const mf::Device& device);
 
-/// Exists only in a build with that back end.
 std::unique_ptr<PlainDriver> plain_opencl(const mf::Device& device);
 std::unique_ptr<PlainDriver> plain_gpu(const mf::Device& device);
 

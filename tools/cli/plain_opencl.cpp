@@ -1,7 +1,8 @@
-#include <memferry/interop/opencl.h>
+#include <memferry/c/native.h>
 
 #include <array>
 
+#include "../../src/backend/opencl/opencl_abi.hpp"
 #include "plain_driver.hpp"
 
 namespace cli {
@@ -113,9 +114,9 @@ class PlainOpencl final : public PlainDriver {
 }  // namespace
 
 std::unique_ptr<PlainDriver> plain_opencl(const mf::Device& device) {
-  cl_device_id id = nullptr;
-  if (mfy_opencl_device_id(device.c_handle(), &id) != MFY_OK) throw std::runtime_error(mfy_last_error());
-  return std::make_unique<PlainOpencl>(id);
+  void* id = nullptr;
+  mf::detail::check(mfy_device_native(device.c_handle(), MFY_BACKEND_OPENCL, nullptr, &id));
+  return std::make_unique<PlainOpencl>(static_cast<cl_device_id>(id));
 }
 
 }  // namespace cli

@@ -15,14 +15,15 @@ nb::object transfer(Function function, Arguments... arguments) {
 
 nb::object copy(nb::handle context, nb::handle queue, const nb::tuple& sources, const nb::tuple& destinations,
                 const nb::tuple& keys, int until, mfy_route route, bool convert) {
-  Sides sides(context, queue, objects_in(sources), objects_in(destinations), objects_in(keys));
+  const Items names(keys);
+  Sides sides(context, queue, Items(sources), Items(destinations), names);
   return copy_pairs(sides, Until{until}, route, convert);
 }
 
 /// `chosen` is the axis, and for each side whether it is stacked, and its indices: an array of int64, or None.
 nb::object copy_blocks(nb::handle context, nb::handle queue, const nb::tuple& sources, const nb::tuple& destinations,
                        const nb::tuple& chosen, int until, mfy_route route, bool convert) {
-  Sides sides(context, queue, objects_in(sources), objects_in(destinations), {}, false);
+  Sides sides(context, queue, Items(sources), Items(destinations), {}, false);
   mfy_block_indices blocks{0, 0, nullptr, nullptr, nb::cast<bool>(chosen[1]), nb::cast<bool>(chosen[3]), {}};
   const auto indices_in = [&](nb::handle array) -> const std::int64_t* {
     if (array.is_none()) return nullptr;
@@ -47,7 +48,8 @@ nb::object copy_blocks(nb::handle context, nb::handle queue, const nb::tuple& so
 /// `element` may be False, and `memory` is a name.
 nb::list upload_many(nb::handle context, nb::handle queue, const nb::tuple& sources, const nb::tuple& keys, int until,
                      nb::handle element, nb::handle memory, mfy_memory memory_number) {
-  Sides sides(context, queue, objects_in(sources), {}, objects_in(keys));
+  const Items names(keys);
+  Sides sides(context, queue, Items(sources), {}, names);
   std::vector<nb::object> tensors(sources.size());
   upload(sides, Until{until}, element.ptr() == Py_False ? nb::handle() : element, memory, memory_number, tensors);
   nb::list all;
@@ -57,7 +59,7 @@ nb::list upload_many(nb::handle context, nb::handle queue, const nb::tuple& sour
 
 /// A Tensor over each of other libraries' arrays, which keeps it alive, with its element and whether it is the host's.
 nb::list tensors_over(nb::handle context, nb::handle queue, const nb::tuple& arrays) {
-  Sides sides(context, queue, objects_in(arrays), {});
+  Sides sides(context, queue, Items(arrays), {});
   nb::list all;
   for (std::size_t i = 0; i < arrays.size(); ++i) {
     Side& side = sides.source(i);
@@ -98,7 +100,7 @@ struct Flat {
 /// Each side is a tuple of one. `pieces` is an array with the three fields of mfy_piece in each row.
 nb::object copy_pieces(nb::handle context, nb::handle queue, const nb::tuple& source, const nb::tuple& destination,
                        nb::handle pieces, int until, mfy_route route) {
-  Sides sides(context, queue, objects_in(source), objects_in(destination), {}, false);
+  Sides sides(context, queue, Items(source), Items(destination), {}, false);
   sides.check_types(false);
   const mfy_many_options many = sides.options_for(Until{until}, route, false);
   const bool downloads = sides.destination(0).is_host_array();

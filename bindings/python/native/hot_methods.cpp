@@ -67,11 +67,15 @@ PyObject* call_hot(PyObject* self, PyObject* const* arguments, std::size_t count
   return PyObject_Vectorcall(method.written, arguments, count, keywords);
 }
 
+PyObject* method_type = nullptr;
+
 PyObject* bind_hot(PyObject* self, PyObject* object, PyObject*) {
-  return object && object != Py_None ? PyMethod_New(self, object) : Py_NewRef(self);
+  return object && object != Py_None ? PyObject_CallFunctionObjArgs(method_type, self, object, nullptr)
+                                     : Py_NewRef(self);
 }
 
 PyTypeObject* make_type() {
+  method_type = nb::object(nb::module_::import_("types").attr("MethodType")).release().ptr();
   static std::array<PyMemberDef, 4> members{
       {{"__vectorcalloffset__", T_PYSSIZET, offsetof(HotMethod, call), READONLY, nullptr},
        {"__weaklistoffset__", T_PYSSIZET, offsetof(HotMethod, weak_references), READONLY, nullptr},

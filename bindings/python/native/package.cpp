@@ -37,19 +37,21 @@ nb::handle element_object(Element element) {
 nb::object transfer_object(const mfy_transfer& moved) {
   const std::array<nb::object, 3> fields{nb::borrow(static_text(mfy_route_name(moved.route))),
                                          nb::borrow(static_text(moved.reason)), nb::int_(moved.bytes)};
-  // As tuple.__new__ would make it, without two tuples for its arguments.
   PyTypeObject* const type = as_type(package->transfer_type);
-  nb::object made = checked(type->tp_alloc(type, std::ssize(fields)));
-#if PY_VERSION_HEX >= 0x030E0000
-  reinterpret_cast<PyTupleObject*>(made.ptr())->ob_hash = -1;
-#endif
+#if defined(Py_LIMITED_API) || PY_VERSION_HEX >= 0x030E0000  // where a tuple may keep its hash
+  static const auto make = reinterpret_cast<newfunc>(PyType_GetSlot(&PyTuple_Type, Py_tp_new));
+  return checked(make(type, nb::make_tuple(nb::make_tuple(fields[0], fields[1], fields[2])).ptr(), nullptr));
+#else
+  // As tuple.__new__ would make it, without two tuples for its arguments.
+  nb::object made = checked(PyType_GenericAlloc(type, std::ssize(fields)));
   for (Py_ssize_t i = 0; const nb::object& field : fields) PyTuple_SET_ITEM(made.ptr(), i++, field.inc_ref().ptr());
   return made;
+#endif
 }
 
 nb::object tensor_object(Tensor tensor, nb::handle context, nb::handle element, nb::handle memory) {
   PyTypeObject* const type = as_type(package->tensor_type);
-  nb::object made = checked(type->tp_alloc(type, 0));
+  nb::object made = checked(PyType_GenericAlloc(type, 0));
   const nb::object handle = nb::cast(std::move(tensor));
   const std::array<nb::handle, 5> values{handle, context, element, memory, Py_None};
   for (std::size_t i = 0; i < values.size(); ++i) package->view_slots.at(i).set(made, values.at(i));

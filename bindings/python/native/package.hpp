@@ -32,15 +32,17 @@ class Name {
 /// A member of a class's `__slots__`, which is looked up once.
 class Slot {
  public:
-  Slot(nb::handle type, const char* name) : descriptor_(nb::getattr(type, name).release()) {}
+  Slot(nb::handle type, const char* name)
+      : descriptor_(nb::getattr(type, name).release()),
+        set_(reinterpret_cast<descrsetfunc>(PyType_GetSlot(Py_TYPE(descriptor_.ptr()), Py_tp_descr_set))) {}
 
   void set(nb::handle object, nb::handle value) const {
-    if (Py_TYPE(descriptor_.ptr())->tp_descr_set(descriptor_.ptr(), object.ptr(), value.ptr()) != 0)
-      throw nb::python_error();
+    if (set_(descriptor_.ptr(), object.ptr(), value.ptr()) != 0) throw nb::python_error();
   }
 
  private:
   nb::handle descriptor_;
+  descrsetfunc set_;
 };
 
 /// These references are never dropped.

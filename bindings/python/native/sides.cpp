@@ -249,7 +249,7 @@ void Sides::note_writes() {
     if (!written) throw nb::python_error();
     for (const Side& side : sides_) {
       if (side.written_torch_tensor_)
-        PyTuple_SET_ITEM(written.ptr(), --written_torch_tensors_, side.written_torch_tensor_.inc_ref().ptr());
+        PyTuple_SetItem(written.ptr(), --written_torch_tensors_, side.written_torch_tensor_.inc_ref().ptr());
     }
     bump_versions_(written);
   }

@@ -22,7 +22,6 @@ enum class Until : int {
 
 /// References that outlast the call.
 using Objects = std::span<PyObject* const>;
-inline Objects objects_in(const nb::tuple& tuple) { return {&PyTuple_GET_ITEM(tuple.ptr(), 0), tuple.size()}; }
 
 /// A list of fixed length, which allocates only if it is longer than `room`.
 template <class T, std::size_t room>
@@ -37,6 +36,13 @@ class Few : public std::span<T> {
  private:
   std::array<T, room> few_;
   std::vector<T> many_;
+};
+
+/// The items of a tuple, whose own array the stable ABI hides.
+struct Items : Few<PyObject*, 2> {
+  explicit Items(const nb::tuple& tuple) : Few(tuple.size()) {
+    for (std::size_t i = 0; i < size(); ++i) (*this)[i] = tuple[i].ptr();
+  }
 };
 
 struct Produced;
@@ -81,7 +87,8 @@ class Side {
 
 class Sides {
  public:
-  /// `keys` name the pairs, or are empty. Of sides that are not `whole`, only some elements are copied.
+  /// `keys` name the pairs, or are empty, and outlast this. Of sides that are not `whole`, only some elements are
+  /// copied.
   Sides(nb::handle context, nb::handle queue, Objects sources, Objects destinations, Objects keys = {},
         bool whole = true);
 

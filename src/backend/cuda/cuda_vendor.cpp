@@ -14,8 +14,7 @@ constexpr const char* no_gpu = "NVIDIA's driver finds no GPU; check nvidia-smi a
 /// "12.4" for 12040.
 std::string version_text(int version) { return text(version / 1000, ".", version % 1000 / 10); }
 
-void initialise(Init init) {
-  const Result result = init(0);
+void check_start(Result result) {
   switch (result) {
     case Result::success: return;
     case Result::stub_library:
@@ -41,6 +40,8 @@ class Cuda final : public Vendor, OwnFunctions {
       : Vendor({.api = Api::cuda,
                 .name = "cuda",
                 .title = "CUDA",
+                .visibility_variable = "CUDA_VISIBLE_DEVICES",
+                .pci_vendor = 0x10DE,
                 .register_invalid = "cuMemHostRegister gave CUDA_ERROR_INVALID_VALUE",
                 .register_out_of_memory = "cuMemHostRegister gave CUDA_ERROR_OUT_OF_MEMORY",
                 .pin_domain = PinDomain::cuda,
@@ -56,7 +57,9 @@ class Cuda final : public Vendor, OwnFunctions {
     if (!driver.find("cuInit", init) || !driver.find("cuDriverGetVersion", get_version)) {
       fail(Code::not_found, "libcuda.so.1 is not a CUDA driver: it lacks cuInit");
     }
-    initialise(init);
+    const Result started = init(0);
+    has_met_card = started != Result::no_device && started != Result::stub_library;
+    check_start(started);
     GetProcAddress get_address = nullptr;
     if (get_version(&version_) != Result::success || version_ < oldest_driver ||
         !driver.find("cuGetProcAddress_v2", get_address)) {

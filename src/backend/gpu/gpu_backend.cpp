@@ -1,12 +1,11 @@
 // Finding a vendor's devices and opening one.
 #include <array>
-#include <fstream>
 #include <map>
 
 #include "backend/gpu/gpu_memory.hpp"
 #include "backend/gpu/gpu_program.hpp"
 #include "backend/gpu/gpu_queue.hpp"
-#include "base/settings.hpp"
+#include "base/os/pci.hpp"
 
 namespace mfy::gpu {
 namespace {
@@ -14,9 +13,7 @@ namespace {
 int numa_node_of(const Vendor& api, int device) {
   std::array<char, 32> bus{};
   if (api.DeviceGetPCIBusId.attempt(bus.data(), bus.size() - 1, device) != Result::success) return any_numa_node;
-  int node = any_numa_node;
-  std::ifstream file("/sys/bus/pci/devices/" + normalised(bus.data()) + "/numa_node");
-  return file >> node ? node : any_numa_node;
+  return numa_node_of_card(bus.data());
 }
 
 Description describe(const Vendor& api, int device) {
@@ -120,6 +117,13 @@ std::vector<Description> GpuDriver::start() {
   std::vector<Description> all(static_cast<Size>(count));
   for (int device = 0; device < count; ++device) all[static_cast<Size>(device)] = describe(vendor_, device);
   return all;
+}
+
+bool GpuDriver::suspects_card() const {
+  // An empty list, or -1, is how users ask for the CPU.
+  const char* const visible = std::getenv(vendor_.visibility_variable);
+  if (visible && (*visible == '\0' || *visible == '-')) return false;
+  return vendor_.has_met_card || has_card_of(vendor_.pci_vendor);
 }
 
 std::shared_ptr<Backend> GpuDriver::open(Size index) {

@@ -115,8 +115,10 @@ struct PointerFacts {
 
 struct VendorDescription {
   Api api;
-  const char* name;              // "cuda"
-  const char* title;             // "CUDA"
+  const char* name;   // "cuda"
+  const char* title;  // "CUDA"
+  const char* visibility_variable;
+  unsigned pci_vendor;
   const char* register_invalid;  // why a pin has failed
   const char* register_out_of_memory;
   PinDomain pin_domain;
@@ -164,6 +166,9 @@ class Vendor : public Functions, public VendorDescription {
   virtual std::optional<std::vector<Parameter>> parameters_of(FunctionHandle function, std::string_view image,
                                                               std::string_view entry) const = 0;
 
+  /// `load` has met a driver that would not be there without a card. WSL and Jetson show none on the PCI bus.
+  std::atomic<bool> has_met_card{false};
+
   std::string error_text(Result result) const;
   [[noreturn]] void fail_call(Result result, const char* call) const;
 
@@ -177,6 +182,7 @@ class GpuDriver : public Driver {
  public:
   explicit GpuDriver(Vendor& vendor) : vendor_(vendor) {}
   std::vector<Description> start() override;
+  bool suspects_card() const override;
   std::shared_ptr<Backend> open(Size index) override;
 
  private:

@@ -43,6 +43,8 @@ class Hip final : public Vendor, OwnFunctions {
       : Vendor({.api = Api::hip,
                 .name = "hip",
                 .title = "HIP",
+                .visibility_variable = "HIP_VISIBLE_DEVICES",
+                .pci_vendor = 0x1002,
                 .register_invalid = "hipHostRegister gave hipErrorInvalidValue",
                 .register_out_of_memory = "hipHostRegister gave hipErrorOutOfMemory",
                 .pin_domain = PinDomain::hip,

@@ -1,14 +1,11 @@
 // The OpenCL loader's functions, found at run time, and ownership of its objects.
 #pragma once
 
-#define CL_TARGET_OPENCL_VERSION 300
-#define CL_USE_DEPRECATED_OPENCL_1_2_APIS
-#include <CL/cl.h>
-
 #include <memory>
 #include <string>
 #include <type_traits>
 
+#include "backend/opencl/opencl_abi.hpp"
 #include "base/failure.hpp"
 
 namespace mfy::opencl {

@@ -8,8 +8,12 @@
 #include <cstring>
 #include <utility>
 
+#include "base/cpu/copy_loops.hpp"
+
 #if defined(__x86_64__)
 #include <immintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
 #endif
 
 namespace mfy {
@@ -69,7 +73,6 @@ struct PortableLanes {
   }
 
   static void stream_line(std::byte* to, const std::byte* from) { std::memcpy(to, from, cache_line); }
-  static void end_streaming() {}
 };
 
 #if defined(__x86_64__)
@@ -103,7 +106,6 @@ struct Avx2Lanes {
     _mm256_stream_si256(reinterpret_cast<__m256i*>(to), _mm256_load_si256(in));
     _mm256_stream_si256(reinterpret_cast<__m256i*>(to) + 1, _mm256_load_si256(in + 1));
   }
-  static void end_streaming() { _mm_sfence(); }
 };
 
 /// GCC 12 warns of the unmasked forms, which start from an undefined vector.
@@ -122,7 +124,27 @@ struct Avx512Lanes {
   [[gnu::target("avx512f")]] static void stream_line(std::byte* to, const std::byte* from) {
     _mm512_stream_si512(reinterpret_cast<__m512i*>(to), _mm512_load_si512(from));
   }
-  static void end_streaming() { _mm_sfence(); }
+};
+
+#elif defined(__aarch64__)
+
+/// Two of NEON's vectors, whose halves of 16 bits fill one.
+struct NeonLanes {
+  static constexpr Size lanes = 8;
+  using Words = Vector<std::int32_t, lanes>;
+
+  static void load_float16(Words& floats, const std::byte* from) {
+    float16x8_t halves;
+    std::memcpy(&halves, from, sizeof halves);
+    copy_bits_of(floats, float32x4x2_t{{vcvt_f32_f16(vget_low_f16(halves)), vcvt_high_f32_f16(halves)}});
+  }
+  static void store_float16(std::byte* to, const Words& floats) {
+    float32x4x2_t given;
+    copy_bits_of(given, floats);
+    const float16x8_t halves = vcvt_high_f16_f32(vcvt_f16_f32(given.val[0]), given.val[1]);
+    std::memcpy(to, &halves, sizeof halves);
+  }
+  static void stream_line(std::byte* to, const std::byte* from) { stream_line_with_neon(to, from); }
 };
 
 #endif
@@ -142,7 +164,7 @@ class Converter {
         for (Size i = 0; i < block; i += lanes) convert_vector(&lines[i * to_width], from + (at + i) * from_width);
         for (Size i = 0; i < lines.size(); i += cache_line) Isa::stream_line(to + at * to_width + i, &lines[i]);
       }
-      Isa::end_streaming();
+      end_streaming();
     }
     convert_cached(to + at * to_width, from + at * from_width, count - at);
   }
@@ -262,6 +284,15 @@ struct Avx512Conversion {
   }
 };
 
+#elif defined(__aarch64__)
+
+template <Number from_number, Number to_number>
+struct NeonConversion {
+  [[gnu::flatten]] static void run(std::byte* to, const std::byte* from, Size count, bool streams) {
+    Converter<NeonLanes, from_number, to_number>::convert(to, from, count, streams);
+  }
+};
+
 #endif
 
 template <template <Number, Number> class Loop, Size from, Size to>
@@ -291,6 +322,10 @@ std::span<const ConvertLoop> convert_loops() {
                                                      {"portable", function_of<PortableConversion>}}};
   const bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("f16c");
   return std::span(loops).subspan(!has_avx2 ? 2 : __builtin_cpu_supports("avx512f") ? 0 : 1);
+#elif defined(__aarch64__)
+  static constexpr std::array<ConvertLoop, 2> loops{
+      {{"neon", function_of<NeonConversion>}, {"portable", function_of<PortableConversion>}}};
+  return loops;
 #else
   static constexpr std::array<ConvertLoop, 1> loops{{{"portable", function_of<PortableConversion>}}};
   return loops;

@@ -13,9 +13,35 @@ namespace {
 
 void copy_portable(std::byte* to, const std::byte* from, Size bytes) { std::memcpy(to, from, bytes); }
 
-#if defined(__x86_64__)
+#if defined(__x86_64__) || defined(__aarch64__)
 
 constexpr Size streamed_step = 4 * cache_line;
+
+/// `loop` needs a destination on a line boundary and whole strides; memcpy does the two ends.
+template <auto loop>
+void copy_around(std::byte* to, const std::byte* from, Size bytes) {
+  const Size head = std::min(bytes, round_up(address_of(to), cache_line) - address_of(to));
+  const Size body = round_down(bytes - head, streamed_step);
+  std::memcpy(to, from, head);
+  loop(to + head, from + head, body);
+  std::memcpy(to + head + body, from + head + body, bytes - head - body);
+}
+
+template <auto stream>
+void copy_streaming(std::byte* to, const std::byte* from, Size bytes) {
+  copy_around<stream>(to, from, bytes);
+  end_streaming();
+}
+
+#endif
+
+#if defined(__aarch64__)
+
+void stream_neon(std::byte* to, const std::byte* from, Size bytes) {
+  for (Size at = 0; at < bytes; at += cache_line) stream_line_with_neon(to + at, from + at);
+}
+
+#elif defined(__x86_64__)
 
 [[gnu::target("avx512f")]] void stream_avx512(std::byte* to, const std::byte* from, Size bytes) {
   for (Size at = 0; at < bytes; at += streamed_step) {
@@ -57,22 +83,6 @@ constexpr Size streamed_step = 4 * cache_line;
   }
 }
 
-/// `loop` needs a destination on a line boundary and whole strides; memcpy does the two ends.
-template <auto loop>
-void copy_around(std::byte* to, const std::byte* from, Size bytes) {
-  const Size head = std::min(bytes, round_up(address_of(to), cache_line) - address_of(to));
-  const Size body = round_down(bytes - head, streamed_step);
-  std::memcpy(to, from, head);
-  loop(to + head, from + head, body);
-  std::memcpy(to + head + body, from + head + body, bytes - head - body);
-}
-
-template <auto stream>
-void copy_streaming(std::byte* to, const std::byte* from, Size bytes) {
-  copy_around<stream>(to, from, bytes);
-  _mm_sfence();
-}
-
 #endif
 
 }  // namespace
@@ -84,18 +94,16 @@ void copy_without_string_moves(std::byte* to, const std::byte* from, Size bytes)
   copy_portable(to, from, bytes);
 }
 
-void end_streaming() {
-#if defined(__x86_64__)
-  _mm_sfence();
-#endif
-}
-
 std::span<const CopyLoop> streaming_loops() {
 #if defined(__x86_64__)
   static constexpr std::array<CopyLoop, 3> loops{{{"avx512", copy_streaming<stream_avx512>, copy_around<stream_avx512>},
                                                   {"avx2", copy_streaming<stream_avx2>, copy_around<stream_avx2>},
                                                   {"portable", copy_portable, copy_portable}}};
   return std::span(loops).subspan(__builtin_cpu_supports("avx512f") ? 0 : __builtin_cpu_supports("avx2") ? 1 : 2);
+#elif defined(__aarch64__)
+  static constexpr std::array<CopyLoop, 2> loops{
+      {{"neon", copy_streaming<stream_neon>, copy_around<stream_neon>}, {"portable", copy_portable, copy_portable}}};
+  return loops;
 #else
   static constexpr std::array<CopyLoop, 1> loops{{{"portable", copy_portable, copy_portable}}};
   return loops;

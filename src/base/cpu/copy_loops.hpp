@@ -27,7 +27,25 @@ struct CopyLoop {
   void (*copy_unfenced)(std::byte* to, const std::byte* from, Size bytes);
 };
 
-void end_streaming();
+inline void end_streaming() {
+#if defined(__x86_64__)
+  __builtin_ia32_sfence();
+#elif defined(__aarch64__)
+  asm volatile("dmb oshst" ::: "memory");  // the outer domain includes devices
+#endif
+}
+
+#if defined(__aarch64__)
+/// One cache line, past the cache. No intrinsic stands for STNP.
+inline void stream_line_with_neon(std::byte* to, const std::byte* from) {
+  using Line = std::byte[cache_line];
+  static_assert(cache_line == 64);
+  asm("ldp q0, q1, [%[from]]\n\tldp q2, q3, [%[from], #32]\n\tstnp q0, q1, [%[to]]\n\tstnp q2, q3, [%[to], #32]"
+      : "=m"(*reinterpret_cast<Line*>(to))
+      : [to] "r"(to), [from] "r"(from), "m"(*reinterpret_cast<const Line*>(from))
+      : "v0", "v1", "v2", "v3");
+}
+#endif
 
 /// The loops that this CPU can run, fastest first. The last one is portable.
 std::span<const CopyLoop> streaming_loops();

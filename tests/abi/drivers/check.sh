@@ -6,6 +6,7 @@ cd "$(dirname "$0")/../../.."
 build=$PWD/build
 compile() { g++ -std=c++20 -fsyntax-only -Wall -Wextra -Werror -Wno-deprecated-declarations -Isrc -isystem "$2" "${@:3}" "tests/abi/drivers/$1.cpp"; }
 
+compile opencl "$(sed -n 's/^MEMFERRY_OPENCL_INCLUDE_DIR:PATH=//p' build/CMakeCache.txt)/CL"
 compile cuda "$(sed -n 's/^MEMFERRY_CUDA_INCLUDE_DIR:PATH=//p' build/CMakeCache.txt)"
 for major in 6 7; do
   scripts/hip_headers.sh $major
