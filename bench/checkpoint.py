@@ -18,14 +18,6 @@ import memferry as mf
 import memferry.opencl
 
 
-def generate(path: str, width: int = 768, layers: int = 12) -> None:
-    shapes: list[tuple[int, ...]] = [(50257, width), (1024, width)]
-    for rows, columns in [(width, 3 * width), (width, width), (width, 4 * width), (4 * width, width)] * layers:
-        shapes += [(rows, columns), (columns,), (width,)]
-    random = np.random.default_rng(1)
-    safetensors.numpy.save_file({str(i): random.random(shape, np.float32) for i, shape in enumerate(shapes)}, path)
-
-
 class Benchmark:
     def __init__(self, path: str) -> None:
         self.path = path
@@ -78,11 +70,8 @@ class Benchmark:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("file", help="a safetensors file of types that NumPy has, such as GPT-2's")
-    parser.add_argument("--generate", action="store_true", help="first write that file: GPT-2's shapes, random values")
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
-    if options.generate:
-        generate(options.file)
     benchmark = Benchmark(options.file)
     print(f"{options.file}, on {benchmark.device.name} ({benchmark.device.info.model})")
     benchmark.compare(is_cold=False, rounds=options.rounds, target=3)

@@ -6,6 +6,7 @@ Each side ends with the model in memory of its own, and begins with none cached.
 import argparse
 import ctypes
 import functools
+import importlib.util
 import os
 import time
 from collections.abc import Callable
@@ -16,8 +17,6 @@ import fio
 import numpy as np
 import safetensors.torch
 import torch
-from fastsafetensors import SafeTensorsFileLoader
-from runai_model_streamer import SafetensorsStreamer
 from sampling import Sampler, compare, drop_from_cache, rest_disk, set_malloc, warm_free_pages
 
 import memferry as mf
@@ -28,7 +27,8 @@ Load = Callable[[], Any]
 class Loaders:
     def __init__(self, path: str, device: str, rounds: int) -> None:
         self.path, self.rounds, self.size = path, rounds, os.path.getsize(path)
-        self.device, self.place = mf.Device(device), "cpu" if device == "host" else device
+        self.place = "cpu" if device == "host" else device if ":" in device else f"{device}:0"
+        self.device = mf.Device(torch.device(self.place))
         self.expected = {name: tensor.clone() for name, tensor in safetensors.torch.load_file(path).items()}
 
     def ours(self) -> Any:
@@ -43,14 +43,14 @@ class Loaders:
         return {name: tensor.clone() for name, tensor in self.mapped().items()}
 
     def fast(self) -> Any:
-        loader = SafeTensorsFileLoader(None, self.place, nogds=True)
+        loader = importlib.import_module("fastsafetensors").SafeTensorsFileLoader(None, self.place, nogds=True)
         loader.add_filenames({0: [self.path]})
         buffers = loader.copy_files_to_device()
         tensors = {name: buffers.get_tensor(name) for name in loader.get_keys()}
         return Closing(tensors, buffers.close, loader.close)
 
     def streamed(self) -> Any:
-        with SafetensorsStreamer() as streamer:
+        with importlib.import_module("runai_model_streamer").SafetensorsStreamer() as streamer:
             streamer.stream_file(self.path)
             return {name: tensor.to(self.place) for name, tensor in streamer.get_tensors()}
 
@@ -84,7 +84,12 @@ class Loaders:
         return sample
 
     def rivals(self, is_cold: bool) -> dict[str, Sampler]:
-        sides = {"load": self.ours, "safetensors": self.cloned, "fastsafetensors": self.fast, "Run:ai": self.streamed}
+        sides = {"load": self.ours, "safetensors": self.cloned}
+        for package, load in (("fastsafetensors", self.fast), ("runai_model_streamer", self.streamed)):
+            if importlib.util.find_spec(package):
+                sides[package] = load
+            else:
+                print(f"{package} is not timed, as it is not installed")
         return {name: self.sampler(load, is_cold) for name, load in sides.items()}
 
     def cached(self) -> None:
@@ -184,7 +189,7 @@ class Closing(dict[str, Any]):
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("file", help="a safetensors file on a disk")
-    parser.add_argument("--device", default="host", help="host, or a card such as cuda:0")
+    parser.add_argument("--device", default="host", help="host, or PyTorch's name for a card, such as cuda:0")
     parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--only", nargs="+", default=["cached", "ring", "iterate", "cold", "delayed"])
     options = parser.parse_args()

@@ -134,14 +134,15 @@ def convert(device: mf.Device) -> None:
 
 
 def state_dict(device: mf.Device) -> None:
-    if device.info.backend != "cuda" or not torch.cuda.is_available():
+    if device.info.backend not in ("cuda", "hip") or not torch.cuda.is_available():
         print("  A state dict to a card is skipped: it needs one")
         return
     shapes = [(768, 2304), (2304,), (768, 768), (768,), (768, 3072), (3072,), (3072, 768), *[(768,)] * 5]
     x = [torch.rand(shape) for shape in 12 * shapes]  # the layers of GPT-2
     ours = side("memferry", "y[:] = d.upload_many(x)", x, device.upload_many(x), d=device)
     statement = "y[:] = [a.to(card) for a in x]; torch.cuda.synchronize(card)"
-    theirs = side("a loop of .to", statement, x, [a.to(device.name) for a in x], card=device.name)
+    card = device.name.replace("hip", "cuda")
+    theirs = side("a loop of .to", statement, x, [a.to(card) for a in x], card=card)
     compare("A state dict from pageable memory", 1, ours, (theirs, 1 / 3))
 
 

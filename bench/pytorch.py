@@ -98,7 +98,7 @@ class Benchmarks:
 
         ours = {"load_file": timed(lambda: mft.load_file(self.path, self.device), check)}
         compare("load_file of a cached model", ours | {"safetensors": timed(theirs, check)}, self.rounds, 3)
-        plain = timed(lambda: mf.load(self.path, self.device), check)
+        plain = timed(lambda: mf.load(self.path, mf.Device(torch.device(self.device))), check)
         compare("The same, beside memferry.load", ours | {"load": plain}, self.rounds, 1 / 1.1)
 
     def load_into(self) -> None:

@@ -1,12 +1,9 @@
 #!/usr/bin/env bash
-# Packs the built command, library, conformance suite and benchmarks for a machine that has only a driver.
-# Usage: pack_gpu_kit.sh BUILD_DIR
+# Packs the command, the library, the wheels, the tests and the benchmarks for a machine that has only a driver.
+# Usage: pack_gpu_kit.sh BUILD_DIR WHEEL...
 set -euo pipefail
 build=$1
 kit=$build/memferry-gpu-kit
-if grep -q 'this build leaves CUDA out' <("$build/bin/memferry" info 2>&1); then
-  echo "This build has no CUDA back end, so the kit can test OpenCL only. Install the CUDA toolkit to add it." >&2
-fi
 
 rm -rf "$kit" "$kit.tar.gz"
 mkdir -p "$kit/bin" "$kit/lib" "$kit/spare"
@@ -20,12 +17,10 @@ ldd "$build/bin/memferry_benchmarks" | awk '$1 !~ /^lib(c|m|dl|rt|pthread|memfer
   xargs -r cp -L -t "$kit/spare"
 root=$(dirname "$0")/..
 cp "$root/scripts/run_gpu_kit.sh" "$kit/run"
-if [[ -d $build/python ]]; then
-  mkdir "$kit/python"
-  cp -rL "$build/python/memferry" "$root"/tests/python/pytorch/{cards,test_card}.py "$root"/bench/{pytorch,sampling}.py \
-    "$kit/python"
-  rm -r "$kit/python/memferry/bin"
-fi
+mkdir "$kit/wheels"
+cp "${@:2}" "$kit/wheels"
+# Some of the tests run the examples.
+(cd "$root" && tar -c --exclude=__pycache__ pyproject.toml examples/python tests/python bench/*.py) | tar -C "$kit" -x
 
 size=$(du -sm "$kit" | cut -f1)
 ((size < 50)) || { echo "The kit has grown to $size MiB, and must stay under 50." >&2 && exit 1; }

@@ -22,11 +22,11 @@ target_sources(memferry_internals PRIVATE backend/opencl/opencl_traits.cpp backe
 target_include_directories(memferry_internals PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(memferry_internals PUBLIC Threads::Threads ${CMAKE_DL_LIBS} PRIVATE memferry_warnings)
 
-# nlohmann-json is only headers, and only these two see them.
 target_link_libraries(memferry_internals PRIVATE memferry_json)
-# In a larger file GCC stops inlining its lexer.
-set_source_files_properties(formats/json.cpp backend/hip/code_object.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-set_source_files_properties(backend/hip/code_object.cpp PROPERTIES COMPILE_OPTIONS -Os)
+# Only these three see nlohmann-json. In a larger file GCC stops inlining its lexer.
+set_source_files_properties(formats/json.cpp base/json_string.cpp backend/hip/code_object.cpp
+                            PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(base/json_string.cpp backend/hip/code_object.cpp PROPERTIES COMPILE_OPTIONS -Os)
 
 if(MEMFERRY_OPENCL)
   memferry_sources(memferry_internals backend/opencl)

@@ -31,6 +31,8 @@ class Fence {
   virtual ~Fence() = default;
   virtual bool done(Effort effort) = 0;
   virtual void wait() = 0;
+  /// The work before it is known to be done, which can be before a driver has finished with the fence itself.
+  virtual void wait_for_time() { wait(); }
   /// Both fences are timed, done and of one device.
   virtual std::chrono::nanoseconds since(const Fence& start) const = 0;
   virtual void* native() const { return nullptr; }
@@ -81,6 +83,8 @@ class Queue {
     return ignore_errors([this] { finish(); });
   }
   virtual void* native() const { return nullptr; }
+  /// Whether its fences may be used after the application has destroyed a queue that it lent.
+  virtual bool fences_outlive_it() const { return true; }
 };
 
 struct LockResult {

@@ -69,18 +69,4 @@ std::string in_quotes(std::string_view words) {
   return text("'", escaped(words.substr(0, half)), "...", escaped(words.substr(words.size() - half)), "'");
 }
 
-std::string in_json_quotes(std::string_view text) {
-  std::string out = "\"";
-  while (!text.empty()) {
-    const auto [code, size] = first_character(text);
-    if (size == 0 || misleads(code) || code == '"' || code == '\\') {
-      append_escape(out, size == 0 ? 0xFFFD : code, false);
-    } else {
-      out += text.substr(0, size);
-    }
-    text.remove_prefix(size == 0 ? 1 : size);
-  }
-  return out + '"';
-}
-
 }  // namespace mfy

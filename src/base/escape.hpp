@@ -12,7 +12,4 @@ std::string escaped(std::string_view text);
 /// Escaped and in single quotes, for a message. The middle of a very long text is left out.
 std::string in_quotes(std::string_view words);
 
-/// With its quotes. Stray bytes become U+FFFD.
-std::string in_json_quotes(std::string_view text);
-
 }  // namespace mfy

@@ -48,7 +48,7 @@ std::chrono::nanoseconds Event::since(Event& start) {
   }
   for (Event* event : {&start, this}) {
     event->wait();
-    event->point.fence->wait();  // a later tick can be known before a driver has finished with this event
+    event->point.fence->wait_for_time();
   }
   return point.fence->since(*start.point.fence);
 }

@@ -1,6 +1,6 @@
 #include "diagnostics/trace.hpp"
 
-#include "base/escape.hpp"
+#include "base/json_string.hpp"
 #include "base/settings.hpp"
 #include "device/operation.hpp"
 #include "device/stream.hpp"

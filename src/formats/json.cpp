@@ -1,4 +1,3 @@
-// The library's only file that includes nlohmann-json, which is slow to compile.
 #include "formats/json.hpp"
 
 #define JSON_NO_IO
@@ -106,14 +105,6 @@ void walk_json(std::string_view json, const char* what, const std::function<void
   json = without_padding(json);
   Walker walker(what, visit);
   nlohmann::json::sax_parse(json.begin(), json.end(), &walker);
-}
-
-std::string json_string(std::string_view text) {
-  try {
-    return nlohmann::json(text).dump();
-  } catch (const nlohmann::json::type_error&) {
-    fail(Code::invalid_argument, in_quotes(text), " is not UTF-8");
-  }
 }
 
 }  // namespace mfy

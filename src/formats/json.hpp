@@ -41,7 +41,4 @@ void skim_json(std::string_view json, const char* what, const std::function<void
 /// Visits each value in order, a container before what it holds. Fails with bad_format, and names `what` it was.
 void walk_json(std::string_view json, const char* what, const std::function<void(JsonPath, const JsonValue&)>& visit);
 
-/// `text` as a JSON string. Fails with invalid_argument unless it is UTF-8.
-std::string json_string(std::string_view text);
-
 }  // namespace mfy

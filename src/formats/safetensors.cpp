@@ -5,6 +5,7 @@
 #include <unordered_set>
 #include <utility>
 
+#include "base/json_string.hpp"
 #include "formats/json.hpp"
 
 namespace mfy::safetensors {

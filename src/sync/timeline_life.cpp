@@ -107,7 +107,8 @@ void Timeline::close() noexcept {
     if (idle() || !queue_) return;
     queue = queue_;
     // This fence answers for every tick, so the application may destroy a queue that it lent.
-    has_fence = !failure.queue_lost() && ignore_errors([&] { add_fence(next_tick(), false); });
+    has_fence =
+        !failure.queue_lost() && queue->fences_outlive_it() && ignore_errors([&] { add_fence(next_tick(), false); });
   }
   if (has_fence || !has_external_work()) {
     ignore_errors([&] { watching(Tick::never, [&] { queue->flush(); }); });

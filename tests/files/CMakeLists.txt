@@ -6,7 +6,7 @@ foreach(device IN LISTS MEMFERRY_TEST_DEVICES)
 endforeach()
 memferry_add_test(file_formats ON host COMMAND file_tests --gtest_filter=${once})
 
-if(NOT MEMFERRY_SANITIZE)
+if(NOT MEMFERRY_SANITIZE AND NOT CMAKE_CROSSCOMPILING)
   foreach(device sim pocl)
     memferry_add_test(huge_file ON ${device} COMMAND file_tests --gtest_filter=*Huge* PROPERTIES RESOURCE_LOCK memory)
   endforeach()

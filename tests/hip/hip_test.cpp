@@ -65,6 +65,37 @@ TEST_F(HipApplication, EventsOrderWorkBothWays) {
   EXPECT_EQ(download(other, word), Words{2});
 }
 
+TEST_F(HipApplication, EventsAreNotTouchedOnceTheirStreamIsDestroyed) {
+  for (const bool is_adopted : {true, false}) {
+    hipStream_t native = nullptr;
+    EXPECT_HIP(hipStreamCreateWithFlags(&native, hipStreamNonBlocking));
+    mf::Stream brief = is_adopted ? mf::hip::adopt_stream(device, native) : device.stream();
+    const mf::Event start = brief.record({.timed = true});
+    const auto buffer = upload(brief, ramp(n));
+    const mf::Event end = brief.record({.timed = true});
+    if (!is_adopted) brief.detach();
+    brief = {};
+    EXPECT_HIP(hipStreamDestroy(native));
+    stream.wait(end);
+    EXPECT_GE(end.elapsed_since(start).count(), 0);
+    EXPECT_EQ(download(stream, buffer), ramp(n));
+  }
+}
+
+TEST_F(HipApplication, AdoptedMemoryMayLieInSeveralMappings) {
+  // The double puts these side by side.
+  std::array<Word*, 2> parts{};
+  for (Word*& part : parts) EXPECT_HIP(hipMalloc(&part, mib));
+  ASSERT_EQ(parts[0] + mib / sizeof(Word), parts[1]);
+  auto across = mf::hip::adopt_buffer(device, parts[1] - 5, n);
+  stream.fill(across, 0x01020304);
+  stream.copy(across, mf::hip::adopt_buffer(device, own_words, n));
+  EXPECT_EQ(download(stream, across), Words(n, 0x01020304));
+  EXPECT_EQ(download(stream, mf::hip::adopt_buffer(device, own_words, n)), Words(n, 0x01020304));
+  across = {};
+  for (Word* part : parts) EXPECT_HIP(hipFree(part));
+}
+
 TEST_F(HipApplication, IsUsableFromC) {
   EXPECT_STREQ(fill_from_c(device.c_handle(), own_stream, own_words), "");
   EXPECT_EQ(download(stream, mf::hip::adopt_buffer(device, own_words, 1)), Words{7});
@@ -137,6 +168,8 @@ TEST_F(HipApplication, ItsCaptureSurvivesOurEarlierEventsOfThatStream) {
   EXPECT_FAILS(misuse, earlier.wait(), "graph capture");
   EXPECT_FAILS(misuse, stream.wait(earlier), "graph capture");
   dropped_meanwhile = {};
+  stream.fill(stream.allocate<Word>(n), 0);
+  stream.sync();
   EXPECT_EQ(download(stream, upload(stream, ramp(n))), ramp(n));
   hipGraph_t graph = nullptr;
   EXPECT_HIP(hipStreamEndCapture(own_stream, &graph));

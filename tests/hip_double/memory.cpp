@@ -14,7 +14,11 @@ void write_attribute(void* output, hipPointer_attribute attribute, std::uintptr_
   const View view = view_at(address);
   const Block* const block = view.block.get();
   switch (attribute) {
+    case HIP_POINTER_ATTRIBUTE_HOST_POINTER:
+      return put(block && block->host_begin != 0 ? block->host_begin + (address - view.begin) : 0);
     case HIP_POINTER_ATTRIBUTE_MEMORY_TYPE:
+      if (!block && version() < 60'200'000)
+        violation("this version crashes when it is asked the type of ordinary memory");
       return put(!block                             ? hipMemoryTypeUnregistered
                  : block->kind == BlockKind::device ? hipMemoryTypeDevice
                                                     : hipMemoryTypeHost);

@@ -10,7 +10,7 @@ namespace {
 
 struct EventNotes {
   bool releases_to_system = false;
-  std::weak_ptr<Stream> recorded_on;  // outside a capture
+  std::shared_ptr<Stream> recorded_on;  // outside a capture
 };
 
 /// The core's mutex guards it. It must outlive static destructors.
@@ -32,7 +32,9 @@ hipError_t observe(hipEvent_t event, Observer observer, Use use) {
     if (observer == Observer::host && !notes.releases_to_system) {
       violation("the host observed an event that does not make the device's writes visible to it");
     }
-    if (const auto stream = notes.recorded_on.lock(); stream && stream->capture) {
+    const auto& stream = notes.recorded_on;
+    if (stream && stream->destroyed) violation("an event was used after the stream that recorded it was destroyed");
+    if (stream && stream->capture) {
       stream->capture->invalidated = true;
       return CUDA_ERROR_CAPTURED_EVENT;
     }
@@ -96,7 +98,10 @@ hipError_t hipEventRecord(hipEvent_t event, hipStream_t stream) {
 
 hipError_t hipEventQuery(hipEvent_t event) { return observe(event, Observer::host, cuEventQuery); }
 
-hipError_t hipEventSynchronize(hipEvent_t event) { return observe(event, Observer::host, cuEventSynchronize); }
+hipError_t hipEventSynchronize(hipEvent_t event) {
+  misuse("hipEventSynchronize blocks every other thread that asks about the event");
+  return observe(event, Observer::host, cuEventSynchronize);
+}
 
 hipError_t hipStreamWaitEvent(hipStream_t stream, hipEvent_t event, unsigned flags) {
   return observe(event, Observer::device,
@@ -112,7 +117,12 @@ hipError_t hipStreamCreateWithFlags(hipStream_t* stream, unsigned flags) {
 }
 
 hipError_t hipStreamSynchronize(hipStream_t stream) {
-  return serve_hip([&] { return cuStreamSynchronize(native(stream)); });
+  return serve_hip([&] {
+    std::unique_lock lock(driver().mutex);
+    if (version() < 60'100'000 && !driver().captures.empty()) return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+    lock.unlock();
+    return cuStreamSynchronize(native(stream));
+  });
 }
 
 hipError_t hipStreamAddCallback(hipStream_t stream, hipStreamCallback_t callback, void* user, unsigned flags) {
@@ -123,14 +133,8 @@ hipError_t hipStreamAddCallback(hipStream_t stream, hipStreamCallback_t callback
 }
 
 hipError_t hipStreamIsCapturing(hipStream_t stream, hipStreamCaptureStatus* status) {
-  return serve_hip([&] {
-    CUstream handle = native(stream);
-    std::unique_lock lock(driver().mutex);
-    // HIP looks the handle up first, so this is a safe way to ask about one that may be gone.
-    if (stream > hipStreamPerThread && !driver().streams.find(handle)) return CUDA_ERROR_CONTEXT_IS_DESTROYED;
-    lock.unlock();
-    return cuStreamIsCapturing(handle, reinterpret_cast<CUstreamCaptureStatus*>(status));
-  });
+  return serve_hip(
+      [&] { return cuStreamIsCapturing(native(stream), reinterpret_cast<CUstreamCaptureStatus*>(status)); });
 }
 
 hipError_t hipThreadExchangeStreamCaptureMode(hipStreamCaptureMode* mode) {

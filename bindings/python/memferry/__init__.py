@@ -38,6 +38,7 @@ from ._errors import (
 )
 from ._event import Event
 from ._files import read_file, start_read_file, start_write_file, write_file
+from ._installation import cmake_prefix_path
 from ._kernel import Kernel, LocalMemory
 from ._records import UNLIMITED, DeviceInfo, Entry, Limits, MemoryStats, PinInfo, Refusal, RouteStats, Stats, Transfer
 from ._request import Progress, Request, wait_all
@@ -93,6 +94,7 @@ __all__ = [
     "Transfer",
     "UnsupportedError",
     "WrongTypeError",
+    "cmake_prefix_path",
     "devices",
     "from_dlpack",
     "load",

@@ -130,5 +130,6 @@ def context_of(handle: _native.Device) -> Context:
 
 
 def open_context(name: object) -> Context:
+    _torch_tensors.load_its_hip_runtime()
     name = _torch_tensors.name_of_device(name) or name
     return context_of(_native.open_device(c_text("the name of a device", name).decode()))

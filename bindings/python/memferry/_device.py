@@ -5,7 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any, Literal, Self, TypeVar, overload
 
-from . import _arguments, _arrays, _copy, _dlpack, _foreign_streams, _imports, _native, _records, _torch_tensors
+from . import (
+    _arguments,
+    _arrays,
+    _copy,
+    _dlpack,
+    _foreign_streams,
+    _imports,
+    _native,
+    _records,
+    _torch_tensors,
+)
 from ._arguments import Memory, Order, Shape, choice, instance
 from ._arrays import Array
 from ._backends import BACKENDS
@@ -299,6 +309,7 @@ def context_for(device: DeviceLike) -> Context:
 
 def devices() -> list[DeviceInfo]:
     """Every device, in the order CUDA, HIP, OpenCL (GPUs first), host, sim. Starts every driver."""
+    _torch_tensors.load_its_hip_runtime()
     return [_records.device_info(fields) for fields in _native.list_devices()]
 
 
@@ -306,6 +317,7 @@ def why_absent(backend: Literal["host", "sim", "opencl", "cuda", "hip"]) -> str 
     """Why a back end has no devices, and what to install; None if it has some."""
     choice("the back end", backend, list(BACKENDS))
     number = BACKENDS[backend].number
+    _torch_tensors.load_its_hip_runtime()
     try:
         _native.check_backend(number)
     except Error as error:

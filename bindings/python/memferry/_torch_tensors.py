@@ -3,6 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
+import functools
+import importlib.util
+import os
 import sys
 from typing import Any, Protocol
 
@@ -22,6 +26,15 @@ class Device(Protocol):
 
     @property
     def type(self) -> str: ...
+
+
+@functools.cache
+def load_its_hip_runtime() -> None:
+    """A ROCm build of PyTorch brings its own runtime, and would load that beside the system's if it were imported later."""
+    package = None if "torch" in sys.modules else importlib.util.find_spec("torch")
+    for folder in (package and package.submodule_search_locations) or ():
+        with contextlib.suppress(OSError):
+            ctypes.CDLL(os.path.join(folder, "lib", "libamdhip64.so"))
 
 
 def name_of_type(given: object) -> str | None:

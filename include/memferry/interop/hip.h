@@ -26,7 +26,8 @@ static inline mfy_status mfy_hip_wait(mfy_stream* stream, hipEvent_t event) {
   return mfy_stream_wait_native(stream, MFY_BACKEND_HIP, event);
 }
 
-/** Stream 0 is the default stream. hipStreamPerThread works on the calling thread only. */
+/** The stream's last release waits for its work. Stream 0 is the default stream. hipStreamPerThread works on the
+ * calling thread only. */
 static inline mfy_status mfy_hip_adopt_stream(mfy_device* device, hipStream_t native_stream,
                                               const mfy_adopt_options* options, mfy_stream** stream) {
   return mfy_stream_adopt(device, MFY_BACKEND_HIP, native_stream, options, stream);

@@ -29,7 +29,8 @@ T* pointer(const Stream& stream, const Buffer<T>& buffer) {
   return static_cast<T*>(stream.native(buffer).handle);
 }
 
-/// A Stream on yours. Stream 0 is the default stream; hipStreamPerThread works on the calling thread only.
+/// A Stream on yours, whose last drop waits for its work. Stream 0 is the default stream; hipStreamPerThread works on
+/// the calling thread only.
 [[nodiscard]] inline Stream adopt_stream(const Device& device, hipStream_t stream,
                                          std::shared_ptr<const void> owner = {}) {
   return Stream::from_c(

@@ -2,6 +2,7 @@
 #include <array>
 #include <map>
 
+#include "backend/gpu/gpu_fences.hpp"
 #include "backend/gpu/gpu_memory.hpp"
 #include "backend/gpu/gpu_program.hpp"
 #include "backend/gpu/gpu_queue.hpp"

@@ -31,7 +31,7 @@ struct LoadedKernel final : Program {
 bool is_fault_of_the_code(Result result) {
   return result == Result::invalid_code || result == Result::invalid_image || result == Result::invalid_source ||
          result == Result::no_binary_for_gpu || result == Result::unsupported_ptx_version ||
-         result == Result::symbol_not_found;
+         result == Result::symbol_not_found || result == Result::initialisation_failed;
 }
 
 ModuleHandle load_module(const Vendor& api, const LoadedKernel& kernel) {

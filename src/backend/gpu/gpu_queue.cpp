@@ -1,150 +1,44 @@
 #include "backend/gpu/gpu_queue.hpp"
 
-#include <atomic>
 #include <bit>
 #include <cstring>
 #include <thread>
 
 #include "backend/gpu/gpu_boxes.hpp"
+#include "backend/gpu/gpu_fences.hpp"
 #include "backend/gpu/gpu_memory.hpp"
 #include "backend/gpu/gpu_program.hpp"
 
 namespace mfy::gpu {
 namespace {
 
-/// A driver's stream, for as long as it may be asked whether it is capturing a graph.
-struct CaptureWatch {
-  /// Fails with misuse, which does not stick to a Stream, while it is. Needs a Current.
-  void check(const Vendor& api) const {
-    if (!handed_out.load(std::memory_order_relaxed)) return;
-    CaptureStatus status = CaptureStatus::none;
-    const Result result = api.StreamIsCapturing.attempt(stream, &status);
-    if (result == Result::capture_implicit) {
-      fail(Code::misuse, api.title,
-           "'s legacy default stream cannot be used while another stream is under graph capture");
-    }
-    if (result == Result::destroyed) return;  // an event has outlived its stream
-    api.StreamIsCapturing.check(result);
-    if (status != CaptureStatus::none) {
-      fail(Code::misuse, "the ", api.title, " stream is under graph capture, where work is recorded and does not run;",
-           " end the capture first");
-    }
-  }
-
-  StreamHandle stream = nullptr;
-  std::atomic<bool> handed_out{false};  // only then can anyone have begun a capture on it
-};
-
-class EventFence final : public Fence {
- public:
-  /// Needs a Current.
-  EventFence(std::shared_ptr<Context> context, bool timed, const std::shared_ptr<CaptureWatch>& origin = {})
-      : context_(std::move(context)), api_(context_->api()), timed_(timed) {
-    if (api_.events_follow_capture && origin && address_of(origin->stream) > per_thread_stream) origin_ = origin;
-    if (timed) {
-      api_.EventCreate(&event_, api_.event_flags);
-    } else {
-      event_ = context_->take_event();
-    }
-  }
-  EventFence(const EventFence&) = delete;
-  EventFence& operator=(const EventFence&) = delete;
-  ~EventFence() override {
-    if (timed_) {
-      const Current current(*context_);
-      api_.EventDestroy.attempt(event_);
-    } else {
-      context_->return_event(event_);
-    }
-  }
-
-  bool done(Effort) override {
-    const Current current(*context_);
-    const Result result = api_.EventQuery.attempt(usable());
-    if (result == Result::not_ready) return false;
-    api_.EventQuery.check(result);
-    return true;
-  }
-
-  void wait() override {
-    const Current current(*context_);
-    api_.EventSynchronize(usable());
-  }
-
-  std::chrono::nanoseconds since(const Fence& start) const override {
-    const Current current(*context_);
-    float milliseconds = 0;
-    api_.EventElapsedTime(&milliseconds, static_cast<const EventFence&>(start).event_, event_);
-    return std::chrono::round<std::chrono::nanoseconds>(std::chrono::duration<double, std::milli>(milliseconds));
-  }
-
-  void* native() const override { return event_; }
-  EventHandle get() const { return event_; }
-  const Vendor& api() const { return api_; }
-
-  /// The event, if to ask about it or to wait for it spoils no capture. Needs a Current.
-  EventHandle usable() const {
-    if (const auto origin = origin_.lock()) origin->check(api_);
-    return event_;
-  }
-
- private:
-  std::shared_ptr<Context> context_;
-  const Vendor& api_;
-  std::weak_ptr<CaptureWatch> origin_;
-  bool timed_;
-  EventHandle event_ = nullptr;
-};
-
-/// For a driver that can record no event on a context. It gets anywhere only if it is pushed, and that waits.
-struct SynchronizeFence final : Fence {
-  explicit SynchronizeFence(std::shared_ptr<Context> of) : context(std::move(of)) {}
-  bool done(Effort effort) override {
-    if (effort == Effort::push) wait();
-    return is_done;
-  }
-  void wait() override {
-    if (is_done) return;
-    const Current current(*context);
-    context->api().CtxSynchronize();
-    is_done = true;
-  }
-  std::chrono::nanoseconds since(const Fence&) const override { return {}; }
-
-  const std::shared_ptr<Context> context;
-  std::atomic<bool> is_done{false};
-};
-
-struct JointFence final : Fence {
-  bool done(Effort effort) override {
-    return std::ranges::all_of(parts, [=](const auto& part) { return part->done(effort); });
-  }
-  void wait() override {
-    for (const auto& part : parts) part->wait();
-  }
-  std::chrono::nanoseconds since(const Fence&) const override { return {}; }
-
-  std::vector<std::unique_ptr<Fence>> parts;
-};
-
 /// The driver refuses a copy whose host range crosses the edge of a registration, and it cannot list the registrations
 /// that others have made. HIP does the same at the edges of the mappings that make up a range of device memory.
 /// Halving a refused range finds each edge in a few dozen calls.
+template <class Call, class Part>
+void queue_across_edges(const Call& call, const Part& part, Size first, Size count) {
+  const Result result = part(first, count);
+  if (result != Result::invalid_value || count == 1) return call.check(result);
+  queue_across_edges(call, part, first, count / 2);
+  queue_across_edges(call, part, first + count / 2, count - count / 2);
+}
+
 template <class To, class From>
 void copy_across_edges(const Function<To, From, std::size_t, StreamHandle>& call, Size to, Size from, Size bytes,
                        StreamHandle stream) {
-  const Result result = call.attempt(std::bit_cast<To>(to), std::bit_cast<From>(from), bytes, stream);
-  if (result != Result::invalid_value || bytes == 1) return call.check(result);
-  const Size half = bytes / 2;
-  copy_across_edges(call, to, from, half, stream);
-  copy_across_edges(call, to + half, from + half, bytes - half, stream);
+  const auto part = [&](Size at, Size count) {
+    return call.attempt(std::bit_cast<To>(to + at), std::bit_cast<From>(from + at), count, stream);
+  };
+  queue_across_edges(call, part, 0, bytes);
 }
 
 template <class Word>
-Word word_of(std::span<const std::byte> pattern) {
+void fill_across_edges(const Function<Address, Word, std::size_t, StreamHandle>& call, Address to, Size bytes,
+                       std::span<const std::byte> pattern, StreamHandle stream) {
   Word word = 0;
   std::memcpy(&word, pattern.data(), sizeof word);
-  return word;
+  const auto part = [&](Size at, Size count) { return call.attempt(to + at * sizeof word, word, count, stream); };
+  queue_across_edges(call, part, 0, bytes / sizeof word);
 }
 
 class StreamQueue final : public Queue {
@@ -209,10 +103,10 @@ class StreamQueue final : public Queue {
 
   void fill(Place to, Size bytes, std::span<const std::byte> pattern) override {
     const Entered entered(*this);
-    const Address address = address_at(to);
-    if (pattern.size() == 1) return api_.MemsetD8Async(address, word_of<std::uint8_t>(pattern), bytes, stream_);
-    if (pattern.size() == 2) return api_.MemsetD16Async(address, word_of<std::uint16_t>(pattern), bytes / 2, stream_);
-    api_.MemsetD32Async(address, word_of<std::uint32_t>(pattern), bytes / 4, stream_);
+    const auto with = [&](const auto& call) { fill_across_edges(call, address_at(to), bytes, pattern, stream_); };
+    pattern.size() == 1   ? with(api_.MemsetD8Async)
+    : pattern.size() == 2 ? with(api_.MemsetD16Async)
+                          : with(api_.MemsetD32Async);
   }
 
   void call(HostWork work) override {
@@ -255,8 +149,15 @@ class StreamQueue final : public Queue {
 
   void finish() override {
     const Entered entered(*this);
-    api_.StreamSynchronize(stream_);
+    const Result result = api_.StreamSynchronize.attempt(stream_);
+    if (result != Result::capture_unsupported) return api_.StreamSynchronize.check(result);
+    // ROCm 6.0 refuses while any stream captures, even for a thread that is exempt from that rule.
+    EventFence last(context_, false);
+    api_.EventRecord(last.get(), stream_);
+    last.wait();
   }
+
+  bool fences_outlive_it() const override { return owned_ || !api_.events_touch_stream; }
 
   void* native() const override {
     watch_->handed_out = true;
@@ -286,28 +187,6 @@ class StreamQueue final : public Queue {
 };
 
 }  // namespace
-
-std::shared_ptr<Fence> fence_all_contexts(const Vendor& api) {
-  auto fence = std::make_shared<JointFence>();
-  int count = 0;
-  api.DeviceGetCount(&count);
-  for (int device = 0; device < count; ++device) {
-    unsigned flags = 0;
-    int is_active = 0;
-    api.DevicePrimaryCtxGetState(device, &flags, &is_active);
-    if (is_active == 0) continue;
-    const auto context = std::make_shared<Context>(api, device);
-    const Current current(*context);
-    if (api.CtxRecordEvent) {
-      auto part = std::make_unique<EventFence>(context, false);
-      api.CtxRecordEvent(context->get(), part->get());
-      fence->parts.push_back(std::move(part));
-    } else {
-      fence->parts.push_back(std::make_unique<SynchronizeFence>(context));
-    }
-  }
-  return fence;
-}
 
 std::shared_ptr<Queue> create_queue(const std::shared_ptr<Context>& context) {
   return std::make_shared<StreamQueue>(context);

@@ -126,11 +126,14 @@ struct VendorDescription {
   DlpackTypes dlpack;
   unsigned event_flags = 0;
   unsigned host_alloc_flags = 0;
-  bool has_legacy_handle = true;       // else only null names the default stream
-  bool has_exact_ranges = false;       // else a registration's reported range may be rounded out to pages
-  bool finds_overlaps = true;          // else it registers memory twice, and loses track of one of the two
-  bool splits_reservations = false;    // it reports each mapping within reserved addresses as a range of its own
-  bool events_follow_capture = false;  // to touch an event while its stream captures a graph spoils the graph
+  bool has_legacy_handle = true;     // else only null names the default stream
+  bool has_exact_ranges = false;     // else a registration's reported range may be rounded out to pages
+  bool finds_overlaps = true;        // else it registers memory twice, and loses track of one of the two
+  bool splits_reservations = false;  // it reports each mapping within reserved addresses as a range of its own
+  // To touch an event is to touch the stream that recorded it: that must be alive, and a graph that it is capturing is
+  // spoilt.
+  bool events_touch_stream = false;
+  bool waits_lock_events = false;  // one thread's wait for an event blocks another's query of it
 };
 
 /// One for the life of the process. Safe from any thread once `load` has returned.

@@ -57,7 +57,8 @@ class Hip final : public Vendor, OwnFunctions {
                 .has_exact_ranges = true,
                 .finds_overlaps = false,
                 .splits_reservations = true,
-                .events_follow_capture = true}) {}
+                .events_touch_stream = true,
+                .waits_lock_events = true}) {}
 
   void load() override {
     const SharedLibrary runtime = open_runtime();
@@ -120,18 +121,20 @@ class Hip final : public Vendor, OwnFunctions {
   PointerFacts facts_of(Address address) const override {
     using enum PointerAttribute;
     PointerFacts facts;
-    std::array asked{memory_type, is_managed, ordinal, device_address, range_start};
-    std::array<void*, asked.size()> answers{&facts.type, &facts.managed, &facts.ordinal, &facts.device_address,
-                                            &facts.start};
+    // Not the memory's type: to answer that for ordinary memory, ROCm 6.0 and 6.1 follow its first bytes as a pointer.
+    void* on_host = nullptr;
+    std::array asked{host_address, is_managed, ordinal, device_address, range_start};
+    std::array<void*, asked.size()> answers{static_cast<void*>(&on_host), &facts.managed, &facts.ordinal,
+                                            &facts.device_address, &facts.start};
     // The attribute for the size has only 32 bits.
     Address base = 0;
     if (PointerGetAttributes.attempt(asked.size(), asked.data(), answers.data(), address) != Result::success ||
-        facts.type == MemoryType::unknown ||
-        MemGetAddressRange.attempt(&base, &facts.size, address) != Result::success) {
+        facts.ordinal < 0 || MemGetAddressRange.attempt(&base, &facts.size, address) != Result::success) {
       return {};
     }
-    // Host memory that another of ROCm's libraries has locked is called device memory, but has no base.
-    return facts.type == MemoryType::device && base == 0 ? PointerFacts{} : facts;
+    facts.type = on_host ? MemoryType::host : MemoryType::device;
+    // Host memory that another of ROCm's libraries has locked looks like device memory, but has no base.
+    return on_host || base != 0 ? facts : PointerFacts{};
   }
 
   std::string image_of(const KernelSource& source, int device) const override {

@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -17,6 +18,7 @@
 
 #include "base/escape.hpp"
 #include "base/failure.hpp"
+#include "base/json_string.hpp"
 #include "base/os/process.hpp"
 
 namespace mfy {
@@ -167,7 +169,7 @@ void ThreadSpan::end() const noexcept {
   if (std::exchange(generation, process_generation()) != process_generation()) track = {};
   std::array<char, 16> thread{};
   if (track.id == 0) pthread_getname_np(pthread_self(), thread.data(), thread.size());
-  ignore_errors([&] { trace_span(track, text(thread.data(), " ", gettid()), name_, start_, ""); });
+  ignore_errors([&] { trace_span(track, text(thread.data(), " ", syscall(SYS_gettid)), name_, start_, ""); });
 }
 
 }  // namespace mfy

@@ -2,6 +2,9 @@
 
 import ctypes
 import gc
+import os
+import shutil
+import subprocess
 import sys
 import types
 from ctypes import byref, c_size_t, c_void_p
@@ -115,3 +118,16 @@ def test_the_devices_and_streams_of_a_rocm_pytorch_are_hips(device, library, roc
     assert mf.Device(rocm_pytorch.device()).info.name == "hip:1"
     with device.adopt_stream(library) as adopted:
         assert adopted.native() == library.cuda_stream
+
+
+def test_pytorchs_own_runtime_wins_even_before_pytorch_is_imported(tmp_path):
+    own = tmp_path / "torch" / "lib" / "libamdhip64.so"
+    own.parent.mkdir(parents=True)
+    (tmp_path / "torch" / "__init__.py").write_text("raise SystemExit('it must not be imported')")
+    shutil.copy(os.path.join(os.environ["LD_LIBRARY_PATH"], "libamdhip64.so.7"), own)
+    code = "import memferry; memferry.Device('hip'); print(open('/proc/self/maps').read())"
+    environment = os.environ | {"LD_PRELOAD": ""}
+    done = subprocess.run(
+        [sys.executable, "-c", code], cwd=tmp_path, env=environment, capture_output=True, text=True, check=True
+    )
+    assert {line.split()[-1] for line in done.stdout.splitlines() if "libamdhip64" in line} == {str(own)}
