@@ -1,4 +1,5 @@
 // A large pinned allocation that no pool can answer. Only the allocation is timed, not the free.
+#include <dlfcn.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -7,8 +8,6 @@
 #include "run.hpp"
 
 #ifdef BENCH_WITH_CUDA
-#include <dlfcn.h>
-
 #include <memferry/interop/cuda.hpp>
 #endif
 
@@ -31,16 +30,28 @@ std::shared_ptr<void> map_and_lock(std::size_t bytes) {
   return mlock(mapped, bytes) == 0 ? memory : nullptr;
 }
 
-#ifdef BENCH_WITH_CUDA
 /// From the driver that memferry has opened, so that this program also starts where there is none.
 template <class Function>
 Function* driver_function(const char* name) {
-  static void* const driver = dlopen("libcuda.so.1", RTLD_LAZY);
-  void* const found = dlsym(driver, name);
-  verify(found != nullptr, "the CUDA driver has its functions");
-  return reinterpret_cast<Function*>(found);
+  for (const char* library : {"libcuda.so.1", "libamdhip64.so.7", "libamdhip64.so.6"}) {
+    void* const driver = dlopen(library, RTLD_LAZY | RTLD_NOLOAD);
+    if (void* const found = driver ? dlsym(driver, name) : nullptr) return reinterpret_cast<Function*>(found);
+  }
+  throw std::runtime_error(std::string("no loaded driver has ") + name);
 }
 
+Allocate hip_host_malloc() {
+  auto* const host_malloc = driver_function<int(void**, std::size_t, unsigned)>("hipHostMalloc");
+  auto* const host_free = driver_function<int(void*)>("hipHostFree");
+  return [=](std::size_t bytes) {
+    constexpr unsigned portable_and_mapped = 3;
+    void* memory = nullptr;
+    verify(host_malloc(&memory, bytes, portable_and_mapped) == 0, "hipHostMalloc succeeds");
+    return std::shared_ptr<void>(memory, host_free);
+  };
+}
+
+#ifdef BENCH_WITH_CUDA
 Allocate cuda_host_alloc(const mf::Device& device) {
   auto* const set_current = driver_function<decltype(cuCtxSetCurrent)>("cuCtxSetCurrent");
   auto* const host_alloc = driver_function<decltype(cuMemHostAlloc)>("cuMemHostAlloc");
@@ -58,7 +69,8 @@ Allocate cuda_host_alloc(const mf::Device& device) {
 }
 #endif
 
-Peer peer_for([[maybe_unused]] const mf::Device& device) {
+Peer peer_for(const mf::Device& device) {
+  if (device.info().backend == mf::Backend::hip) return {"hipHostMalloc", hip_host_malloc(), speedup_of(4)};
 #ifdef BENCH_WITH_CUDA
   if (device.info().backend == mf::Backend::cuda) return {"cuMemHostAlloc", cuda_host_alloc(device), speedup_of(4)};
 #endif

@@ -49,6 +49,7 @@ std::vector<Contender> peers() {
 #endif
 #ifdef BENCH_WITH_VMA
   found.push_back(vma_pool());
+  found.push_back(unshared_vma_pool());
 #endif
   return found;
 }

@@ -107,5 +107,7 @@ Contender contender(std::string name, Connect connect) {
 /// Each is built only if its library was found.
 Contender umf_pool();
 Contender vma_pool();
+/// Its threads share nothing, so what a second one costs it is the machine's doing.
+Contender unshared_vma_pool();
 
 }  // namespace bench

@@ -54,7 +54,8 @@ struct Upload {
   mf::Tensor target;
 };
 
-void beside_memcpy(const Run& run, const mf::Device& device, const char* work, const mf::Layout& view, double target) {
+void beside_memcpy(const Run& run, const mf::Device& device, const std::string& work, const mf::Layout& view,
+                   double target) {
   const Upload upload(device, view);
   std::vector<std::byte> copy(upload.host.size());
   const auto contiguous = [&] {
@@ -113,6 +114,11 @@ void strided_group(Run& run) {
   const std::size_t side = run.scaled(4096, 64);
   beside_memcpy(run, device, "transposed float matrix", mf::Layout::dense(mf::dtype::float32, {side, 4096}).transpose(),
                 1.1);
+  // These fit the second-level cache and the third, where memcpy is at its best.
+  for (const std::size_t cached : {std::size_t{256}, run.scaled(1024, 32)}) {
+    beside_memcpy(run, device, "transposed " + std::to_string(cached) + " x " + std::to_string(cached) + " floats",
+                  mf::Layout::dense(mf::dtype::float32, {cached, cached}).transpose(), 1);
+  }
   beside_memcpy(run, device, "1080p RGB to planar",
                 mf::Layout::dense(mf::dtype::uint8, {run.scaled(1080, 4), 1920, 3}).permute({2, 0, 1}), 1.3);
 #ifdef BENCH_WITH_OPENCL

@@ -52,4 +52,8 @@ Contender vma_pool() {
   return contender("VMA", [client = VmaClient{std::make_shared<VirtualBlock>()}] { return client; });
 }
 
+Contender unshared_vma_pool() {
+  return contender("VMA, one a thread", [] { return VmaClient{std::make_shared<VirtualBlock>()}; });
+}
+
 }  // namespace bench

@@ -28,7 +28,7 @@ with tempfile.TemporaryDirectory() as shards:
     for name, tensor in mft.iterate(shards, device):
         assert torch.equal(tensor, parameters[name])
 
-    mft.load_into(model, shards, device=device)  # with `import memferry.torch as mft`
+    mft.load_into(model, shards, device=device)
     for batch in mft.prefetch(loader, device):
         logits = model(**batch).logits
     assert logits.shape == (2, 8, config.vocab_size)

@@ -49,6 +49,12 @@ T& required(T* pointer, const char* what) {
   return *pointer;
 }
 
+template <class Item>
+std::span<Item> list_of(Item* items, Size count, const char* what) {
+  if (count != 0 && !items) refuse_null(what);
+  return {items, count};
+}
+
 inline Device& device_of(Device& device) { return device; }
 inline Device& device_of(Stream& stream) { return stream.device(); }
 inline Device& device_of(Event& event) { return *event.device; }

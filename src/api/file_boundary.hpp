@@ -6,12 +6,6 @@
 
 namespace mfy {
 
-template <class Item>
-std::span<Item> list_of(Item* items, Size count, const char* what) {
-  if (count != 0 && !items) refuse_null(what);
-  return {items, count};
-}
-
 inline std::string_view text_of(mfy_text given, const char* what) {
   return {list_of(given.data, given.size, what).data(), given.size};
 }

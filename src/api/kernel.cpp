@@ -31,10 +31,10 @@ NumberType type_from_c(mfy_argument_kind kind) {
 }
 
 template <class T>
-std::span<const T> list_of(const T* first, Size count, const char* what) {
+std::span<const T> one_for_each_parameter(const T* first, Size count, const char* what) {
   if (count > most_arguments)
     fail(Code::invalid_argument, what, " has ", count, " entries; the limit is ", most_arguments);
-  return {count == 0 ? nullptr : &required(first, what), count};
+  return list_of(first, count, what);
 }
 
 Grid grid_from_c(const mfy_grid& given) {
@@ -59,7 +59,7 @@ void set_host_form(Kernel& kernel, const mfy_kernel_source& source) {
   };
   auto& parameters = kernel.host_program.parameters.emplace();
   for (const mfy_parameter& parameter :
-       list_of(source.host_parameters, source.host_parameter_count, "host_parameters")) {
+       one_for_each_parameter(source.host_parameters, source.host_parameter_count, "host_parameters")) {
     const ArgumentKind kind = kind_from_c(parameter.kind);
     parameters.push_back({kind, parameter.size, type_from_c(parameter.kind), kind == ArgumentKind::const_buffer});
   }
@@ -112,7 +112,7 @@ mfy_status mfy_kernel_build(mfy_kernel* kernel, mfy_device* device) {
 mfy_status mfy_launch(mfy_stream* stream, mfy_kernel* kernel, const mfy_grid* grid, const mfy_argument* arguments,
                       uint64_t argument_count) {
   return api_call([&] {
-    const auto list = list_of(arguments, argument_count, "the list of arguments");
+    const auto list = one_for_each_parameter(arguments, argument_count, "the list of arguments");
     std::array<std::byte, kib> room;  // NOLINT(*-member-init): keeps a launch off the heap
     std::pmr::monotonic_buffer_resource local(room.data(), room.size());
     std::pmr::vector<Argument> given(&local);

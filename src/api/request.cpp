@@ -56,9 +56,8 @@ mfy_status mfy_request_wait_for_snapshot(mfy_request* request) {
 
 mfy_status mfy_request_wait_all(mfy_request* const* requests, uint64_t count, mfy_transfer* transfers) {
   return api_call([&] {
-    if (count != 0 && !requests) refuse_null("the list of requests");
     std::vector<Request*> own;
-    for (mfy_request* const request : std::span(requests, count)) own.push_back(&from_c(request));
+    for (mfy_request* const request : list_of(requests, count, "the list of requests")) own.push_back(&from_c(request));
     const std::vector<Transfer> moved = wait_all(own);
     for (Size i = 0; transfers && i < count; ++i) report(moved[i], &transfers[i]);
   });

@@ -13,7 +13,7 @@ void advance(std::array<Size, 2>& offset, const Strides::Axis& axis, Size steps)
 /// Whether `outer` goes on where `count` steps of `stride` end, on both sides.
 bool continues(const Strides::Axis& outer, Size count, std::array<std::int64_t, 2> stride) {
   const auto steps = static_cast<std::int64_t>(count);
-  return outer.stride == std::array{steps * stride[source], steps * stride[destination]};
+  return outer.stride[source] == steps * stride[source] && outer.stride[destination] == steps * stride[destination];
 }
 
 }  // namespace

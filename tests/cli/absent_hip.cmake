@@ -5,7 +5,7 @@ set(ENV{OCL_ICD_VENDORS} ${SCRATCH})
 set(ENV{ROCM_PATH} ${SCRATCH})
 
 function(expect_absent setting words)
-  run(0 info ENV ${setting})
+  run(0 info WARNS ENV ${setting})
   expect(out "\nhip is absent: [^\n]*${words}")
   refused(1 "${words}" check --device hip ENV ${setting})
 endfunction()
@@ -20,5 +20,5 @@ expect_absent(HIP_DOUBLE_VERSION=80000000 "is HIP 8.0; install ROCm 6 or 7")
 
 # ROCm's own folder need not be on the library path.
 file(CREATE_LINK $ENV{LD_LIBRARY_PATH} ${SCRATCH}/lib SYMBOLIC)
-run(0 info ENV LD_LIBRARY_PATH=)
+run(0 info WARNS ENV LD_LIBRARY_PATH=)
 expect(out "\nhip:1")

@@ -8,10 +8,10 @@ function(fail what)
   message(SEND_ERROR "${last_command}\n${what}\n--- output\n${out}\n--- errors\n${err}")
 endfunction()
 
-# run(STATUS arguments... [PROGRAM path] [ENV name=value...] [SHELL line]) sets `out` and `err`.
+# run(STATUS arguments... [WARNS] [PROGRAM path] [ENV name=value...] [SHELL line]) sets `out` and `err`.
 # In a shell line, "$@" stands for the command with its arguments.
 function(run status)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "PROGRAM;SHELL" "ENV")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "WARNS" "PROGRAM;SHELL" "ENV")
   if(NOT arg_PROGRAM)
     set(arg_PROGRAM ${MEMFERRY})
   endif()
@@ -24,7 +24,7 @@ function(run status)
   list(JOIN command " " last_command)
   if(NOT actual STREQUAL status)
     fail("the exit status is ${actual}, not ${status}")
-  elseif(status EQUAL 0 AND NOT err STREQUAL "")
+  elseif(status EQUAL 0 AND NOT arg_WARNS AND NOT err STREQUAL "")
     fail("it succeeded, and wrote to a standard error that is no terminal")
   elseif(NOT status EQUAL 0 AND NOT err MATCHES "^memferry: ")
     fail("it failed without saying why")

@@ -293,6 +293,17 @@ TEST_F(Saving, PutsWideTypesFirstAndTakesAnyLayoutOrName) {
   EXPECT_TRUE(mf::load(stream, "model").empty());
 }
 
+TEST_F(Saving, TakesAsManyTensorsAsAMixtureOfExpertsHas) {
+  const Bytes data = random_bytes(5000);
+  const mf::Tensor all = tensor_of(data, mf::dtype::uint8, {data.size()});
+  mf::Tensors tensors;
+  for (std::size_t i = 0; i < data.size(); ++i) tensors.emplace(std::to_string(i), all.slice(0, i, 1));
+  mf::save_safetensors(stream, "model", tensors);
+  const mf::Tensors loaded = mf::load(stream, "model");
+  EXPECT_EQ(loaded.size(), data.size());
+  EXPECT_EQ(bytes_of(loaded.at("4999")), Bytes{data.back()});
+}
+
 TEST_F(Saving, RefusesWhatAFormatCannotHoldAndMakesNoFile) {
   const auto of = [&](mf::DType dtype) { return stream.allocate(mf::Layout::dense(dtype, {3})); };
   const mf::Tensor plain = of(mf::dtype::float32);

@@ -184,6 +184,21 @@ TEST_F(Ranges, AreWrittenOneAfterAnother) {
   }
 }
 
+TEST_F(Ranges, MayBeManyThousands) {
+  const Bytes data = random_bytes(5000);
+  const auto buffer = device.allocate<Byte>(data.size());
+  std::vector<mf::FileRange> ranges;
+  std::vector<mf::FilePart> parts;
+  for (std::size_t i = 0; i < data.size(); ++i) {
+    ranges.emplace_back(i, buffer.slice(i, 1));
+    parts.emplace_back(buffer.slice(i, 1));
+  }
+  put("data", "", data);
+  mf::read_file(stream, "data", ranges);
+  mf::write_file(stream, "copy", parts);
+  EXPECT_TRUE(same_bytes(contents("copy"), data));
+}
+
 TEST_F(Ranges, StayOutOfThePageCacheWithDirectIo) {
   constexpr std::size_t pages = 256;
   put("data", "");

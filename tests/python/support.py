@@ -2,6 +2,8 @@
 
 import ctypes
 import gc
+import os
+import re
 import subprocess
 import sys
 import textwrap
@@ -172,3 +174,10 @@ class TableProducer:
     def __init__(self, data, shape, where=(1, 0), flags=0):
         self.data, self.shape, self.where, self.flags = data, shape, where, flags
         self.exports = []
+
+
+def run_samples(page, folder, count=None, **variables):
+    """The first so many Python samples of a page of the manual, as one program."""
+    samples = re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)[:count]
+    assert samples
+    subprocess.run([sys.executable, "-c", "\n".join(samples)], cwd=folder, env=os.environ | variables, check=True)

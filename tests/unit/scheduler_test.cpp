@@ -9,7 +9,7 @@
 #include "base/os/cgroup.hpp"
 #include "base/os/cpus.hpp"
 #include "support/bytes.hpp"
-#include "transfer/plan/overlap.hpp"
+#include "transfer/plan/collisions.hpp"
 #include "transfer/plan/spans.hpp"
 
 TEST(ThreadPool, RunsEachTaskOfManyCallersOnce) {
@@ -94,9 +94,14 @@ TEST(Overlap, IsFoundOnTheHostOrInOneObjectOfADevice) {
   const int second = 0;
   const mfy::Location host{.bytes = 10, .host = 100};
   const mfy::Location device{.bytes = 10, .on_device = true, .buffer = &first, .address = 100};
-  EXPECT_FALSE(mfy::find_overlap({host, device, {.bytes = 5, .host = 110}, {10, 0, true, &second, 100}}));
-  EXPECT_TRUE(mfy::find_overlap({host, device, {.bytes = 5, .host = 109}}));
-  EXPECT_TRUE(mfy::find_overlap({host, device, {.bytes = 101, .on_device = true, .buffer = &first}}));
+  const auto overlap = [](std::initializer_list<mfy::Location> written) {
+    std::vector<mfy::CopySide> sides;
+    for (const mfy::Location& each : written) sides.push_back({each, sides.size(), mfy::destination});
+    return mfy::find_collision(sides, mfy::SideShapes::dense()).has_value();
+  };
+  EXPECT_FALSE(overlap({host, device, {.bytes = 5, .host = 110}, {10, 0, true, &second, 100}}));
+  EXPECT_TRUE(overlap({host, device, {.bytes = 5, .host = 109}}));
+  EXPECT_TRUE(overlap({host, device, {.bytes = 101, .on_device = true, .buffer = &first}}));
   EXPECT_EQ(mfy::shift_between(host, {.bytes = 5, .host = 97}), -3);
 }
 

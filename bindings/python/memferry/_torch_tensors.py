@@ -30,7 +30,7 @@ class Device(Protocol):
 
 @functools.cache
 def load_its_hip_runtime() -> None:
-    """A ROCm build of PyTorch brings its own runtime, and would load that beside the system's if it were imported later."""
+    """PyTorch's ROCm build brings a runtime, and would load it beside the system's if it were imported later."""
     package = None if "torch" in sys.modules else importlib.util.find_spec("torch")
     for folder in (package and package.submodule_search_locations) or ():
         with contextlib.suppress(OSError):

@@ -141,7 +141,7 @@ mfy_status run_host_function(PyObject* function, const void* arguments) noexcept
     Run& run = *static_cast<Run*>(given);
     PyObject* const outcome = PyObject_CallFunction(run.function, "K", run.arguments);
     if (outcome != Py_None) {
-      const char* const message = outcome ? PyUnicode_AsUTF8(outcome) : nullptr;
+      const char* const message = outcome ? PyUnicode_AsUTF8AndSize(outcome, nullptr) : nullptr;
       if (PyErr_Occurred()) Interruptible::keep_exception();  // Ctrl-C, on a thread that runs the work it waits for
       PyErr_Clear();
       run.status = mfy_fail(MFY_ERROR_MISUSE, message ? message : "a host function was interrupted");

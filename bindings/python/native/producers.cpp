@@ -10,15 +10,18 @@ class Method {
  public:
   Method() = default;
   Method(nb::handle type, const char* name) : type_(type), function_(nb::getattr(type, name).release()) {
+#ifndef Py_LIMITED_API  // which hides the function behind a method
     if (!Py_IS_TYPE(function_.ptr(), &PyMethodDescr_Type)) return;
     const PyMethodDef& written = *reinterpret_cast<PyMethodDescrObject*>(function_.ptr())->d_method;
     if (written.ml_flags == METH_NOARGS) in_c_ = written.ml_meth;
+#endif
   }
 
   /// Null if it raises.
   nb::object operator()(nb::handle object) const {
-    return nb::steal(in_c_ && object.type().is(type_) ? in_c_(object.ptr(), nullptr)
-                                                      : PyObject_CallOneArg(function_.ptr(), object.ptr()));
+    PyObject* const self = object.ptr();
+    return nb::steal(in_c_ && object.type().is(type_) ? in_c_(self, nullptr)
+                                                      : PyObject_CallFunctionObjArgs(function_.ptr(), self, nullptr));
   }
   /// -1 if it raises.
   std::int64_t number(nb::handle object) const {

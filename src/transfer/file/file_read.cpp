@@ -1,17 +1,18 @@
 #include "transfer/file/file_read.hpp"
 
 #include "transfer/mapping.hpp"
+#include "transfer/plan/collisions.hpp"
 
 namespace mfy {
 namespace {
 
 void check_apart(std::span<const Slice> slices) {
-  std::vector<Location> locations(slices.size());
-  std::ranges::transform(slices, locations.begin(),
-                         [](const Slice& slice) { return Endpoint::of(*slice.allocation->device, slice).location(); });
-  if (const auto pair = find_overlap(std::move(locations))) {
-    fail(Code::overlap, "two destinations, of ", Bytes{pair->first.bytes}, " and ", Bytes{pair->second.bytes},
-         ", overlap");
+  std::vector<CopySide> sides;
+  for (const Slice& slice : slices)
+    sides.push_back({Endpoint::of(*slice.allocation->device, slice).location(), sides.size(), destination});
+  if (const auto found = find_collision(sides, SideShapes::dense())) {
+    fail(Code::overlap, "two destinations, of ", Bytes{slices[found->written].size}, " and ",
+         Bytes{slices[found->other].size}, ", overlap");
   }
 }
 

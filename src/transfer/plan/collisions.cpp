@@ -143,6 +143,13 @@ std::optional<Collision> collision_in(std::span<const Claim> sorted, const SideS
 
 }  // namespace
 
+SideShapes SideShapes::dense() {
+  return {[](const CopySide& side) { return Strides{side.where.bytes, {}, {}}; },
+          [](const CopySide& side, Size most) {
+            return most == 0 ? std::nullopt : std::optional(std::vector{Range{0, side.where.bytes}});
+          }};
+}
+
 std::optional<Collision> find_collision(std::span<const CopySide> sides, const SideShapes& shapes) {
   Claims on_host;
   Claims on_device;

@@ -21,6 +21,9 @@ struct SideShapes {
   std::function<Strides(const CopySide&)> outline;
   /// Its very bytes; nothing if they are more runs than `most`.
   std::function<std::optional<std::vector<Range>>(const CopySide&, Size most)> runs;
+
+  /// For sides that fill their locations.
+  static SideShapes dense();
 };
 
 /// The two sides of one copy are known to be apart. Sides that interleave in millions of runs, and in no regular way,

@@ -138,18 +138,6 @@ bool are_plainly_apart(const Pieces& pieces) {
 
 }  // namespace
 
-std::optional<std::pair<Location, Location>> find_overlap(std::vector<Location> locations) {
-  const auto among_neighbours = [&](auto order) -> std::optional<std::pair<Location, Location>> {
-    std::ranges::sort(locations, {}, order);
-    const auto first = std::ranges::adjacent_find(
-        locations, [](const Location& a, const Location& b) { return shift_between(a, b).has_value(); });
-    return first == locations.end() ? std::nullopt : std::optional(std::pair(first[0], first[1]));
-  };
-  if (const auto found = among_neighbours([](const Location& each) { return each.host; })) return found;
-  std::erase_if(locations, [](const Location& each) { return !each.on_device; });
-  return among_neighbours([](const Location& each) { return std::pair(address_of(each.buffer), each.address); });
-}
-
 std::optional<Size> self_overlap(const Strides& strides) {
   if (is_nested(strides)) return {};
   // Two elements differ first along some axis, in a direction that is ours to choose, and in any way along later ones.

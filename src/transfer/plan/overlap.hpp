@@ -26,9 +26,6 @@ constexpr std::optional<std::int64_t> shift_between(const Location& a, const Loc
   return {};
 }
 
-/// Two of the locations that have bytes in common.
-std::optional<std::pair<Location, Location>> find_overlap(std::vector<Location> locations);
-
 /// Strides so tangled that a search of a million steps leaves the answer open count as overlapping.
 
 /// An axis along which the destination meets itself.

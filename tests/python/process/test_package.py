@@ -8,7 +8,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from support import ROOT
+import pytest
+from support import ROOT, run_samples
 
 import memferry as mf
 
@@ -45,12 +46,9 @@ def test_the_documentation_lists_every_public_member():
         assert set(re.findall(r"`(\w+)`", row.split("|")[2])) == members
 
 
-def test_each_sample_in_the_documentation_is_from_an_example():
-    def lines_of(text):
-        return "\n".join(line.strip() for line in text.splitlines())
-
-    examples = [lines_of(path.read_text()) for path in (ROOT / "examples" / "python").glob("*.py")]
-    samples = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "python.md").read_text(), re.DOTALL)
-    assert samples
-    for sample in samples:
-        assert any(lines_of(sample) in example for example in examples), sample
+@pytest.mark.parametrize("device", ["host", "sim"])
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/python*.md"))], ids=lambda page: page.stem
+)
+def test_a_page_of_the_manual_runs_from_top_to_bottom(page, device, tmp_path):
+    run_samples(page, tmp_path, MEMFERRY_DEVICE=device)

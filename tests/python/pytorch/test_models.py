@@ -6,7 +6,7 @@ import huggingface_hub
 import pytest
 import torch
 import transformers
-from support import ROOT
+from support import ROOT, run_samples
 
 import memferry.torch as mft
 
@@ -77,3 +77,7 @@ def test_from_pretrained_reads_a_sharded_save(tmp_path):
 @pytest.mark.parametrize("example", ["torch_tour", "torch_offload", "torch_resume"])
 def test_the_example_checks_its_own_result(example):
     runpy.run_path(EXAMPLES / f"{example}.py", run_name="__main__")
+
+
+def test_the_manuals_first_sample_runs_as_it_stands(tmp_path):
+    run_samples(ROOT / "docs" / "pytorch.md", tmp_path, count=1)
