@@ -43,8 +43,16 @@ void stream_neon(std::byte* to, const std::byte* from, Size bytes) {
 
 #elif defined(__x86_64__)
 
+/// The CPU's own prefetcher starts afresh on each page, after a few misses. Asking for one line of each step, into the
+/// second-level cache, is enough to have it running by then.
+void prefetch_next_page(const std::byte* from, Size bytes_left) {
+  constexpr Size page = 4 * kib;
+  if (bytes_left > page) __builtin_prefetch(from + page, 0, 2);
+}
+
 [[gnu::target("avx512f")]] void stream_avx512(std::byte* to, const std::byte* from, Size bytes) {
   for (Size at = 0; at < bytes; at += streamed_step) {
+    prefetch_next_page(from + at, bytes - at);
     auto* out = reinterpret_cast<__m512i*>(to + at);
     const __m512i a = _mm512_loadu_si512(from + at);
     const __m512i b = _mm512_loadu_si512(from + at + cache_line);
@@ -59,6 +67,7 @@ void stream_neon(std::byte* to, const std::byte* from, Size bytes) {
 
 [[gnu::target("avx2")]] void stream_avx2(std::byte* to, const std::byte* from, Size bytes) {
   for (Size at = 0; at < bytes; at += cache_line) {
+    if (at % streamed_step == 0) prefetch_next_page(from + at, bytes - at);
     const auto* in = reinterpret_cast<const __m256i*>(from + at);
     auto* out = reinterpret_cast<__m256i*>(to + at);
     const __m256i low = _mm256_loadu_si256(in);
