@@ -51,7 +51,6 @@ class Charge {
 
   explicit operator bool() const { return budget_ != nullptr; }
 
-  bool is_against(const Budget& budget) const { return budget_.get() == &budget; }
   void shrink_to(Size bytes) { budget_->reserved -= std::exchange(bytes_, bytes) - bytes; }
 
   /// The driver has granted the memory. Only now does it count towards the peak, so a failed call leaves no trace.

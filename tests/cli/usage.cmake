@@ -37,8 +37,8 @@ expect(out "\nhost \\(default\\)\n.*device unlimited, pinned 3 MiB.*\nopencl is 
 run(0 info --json ENV ${no_opencl} MEMFERRY_PINNED_BYTES=3MiB)
 json(count devices)
 math(EXPR last "${count} - 1")
-expect_json(version=${VERSION} command=info default_device=host backends.1.name=opencl backends.1.available=OFF
-            backends.2.reason=null devices.${last}.backend=sim devices.${last}.error=null
+expect_json(version=${VERSION} command=info default_device=host backends.2.name=opencl backends.2.available=OFF
+            backends.3.reason=null devices.${last}.backend=sim devices.${last}.error=null
             devices.${last}.limits.pinned_bytes=3145728 devices.${last}.limits.device_bytes=null)
 run(1 info --json ENV ${no_opencl} MEMFERRY_PINNED_BYTES=plenty)
 expect_json(default_device=null devices.${last}.limits=null)

@@ -88,6 +88,8 @@ def _save(
     encoded = c_path(path)
     if metadata is not None and not isinstance(metadata, Mapping):
         raise WrongTypeError(f"metadata must be a mapping of text to text, not {_arguments.kind_of(metadata)}")
+    if encoded.endswith((b".npz", b".gguf")):
+        raise InvalidArgumentError(f"{os.fsdecode(encoded)!r}: memferry saves only as .safetensors and .npy")
     is_named = isinstance(data, Mapping)
     if encoded.endswith(b".npy" if is_named else b".safetensors") or (metadata is not None and not is_named):
         raise InvalidArgumentError(

@@ -207,7 +207,7 @@ LockResult register_host(const Context& context, Range range, bool read_only) {
   if (!can.registers_host_memory) return {Outcome::declined, 0, "this device cannot register host memory"};
   if (read_only && !can.read_only_flags) return {Outcome::declined, 0, "this device cannot register read-only memory"};
   const unsigned flags =
-      host_portable | (can.maps_host_memory ? host_mapped : 0) | (read_only ? *can.read_only_flags : 0);
+      host_portable | (can.maps_host_memory ? host_mapped : 0) | (read_only ? can.read_only_flags.value_or(0) : 0);
   const Current current(context);
   const PointerFacts first = api.facts_of(range.begin);
   if (first.managed != 0) return {Outcome::declined, 0, "the driver does not register managed memory"};

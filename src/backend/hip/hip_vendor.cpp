@@ -1,4 +1,6 @@
 // AMD's HIP runtime, for the code in backend/gpu.
+#include <algorithm>
+
 #include "backend/hip/code_object.hpp"
 #include "backend/hip/hip_abi.hpp"
 #include "backend/hip/hiprtc.hpp"

@@ -1,5 +1,6 @@
 #include "backend/hip/hiprtc.hpp"
 
+#include <algorithm>
 #include <iterator>
 #include <sstream>
 

@@ -161,6 +161,8 @@ def test_bad_files_and_data_are_named(model, tmp_path):
     for path, data, words in [
         ("a.npy", {"a": noise(2)}, "one tensor"),
         ("a.safetensors", noise(2), "mapping of names"),
+        ("a.npz", {"a": noise(2)}, "saves only as"),
+        ("a.gguf", {"a": noise(2)}, "saves only as"),
         ("a.npy", np.array([b"x"]), "only numbers"),
         ("a", {1: noise(2)}, "must be a str"),
         ("a\0", noise(2), "null character"),
