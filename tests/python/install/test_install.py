@@ -61,7 +61,9 @@ def without_packages(*command):
     patterns = ["/usr/local/cuda*", "/opt/cuda", "/usr/include/CL", "/usr/include/CLI", "/usr/include/nlohmann"]
     patterns += [f"/usr/{folder}/cmake/{name}" for folder in ("lib", "share") for name in ("CLI11", "nlohmann_json")]
     folders = {os.path.realpath(found) for pattern in patterns for found in glob.glob(pattern)}
-    script = "".join(f"mount -t tmpfs none {folder} && " for folder in folders) + '! command -v nvcc && exec "$@"'
+    wrappers = {os.path.realpath(found) for path in os.get_exec_path() for found in glob.glob(f"{path}/nvcc")}
+    mounts = [f"--bind /dev/null {wrapper}" for wrapper in wrappers] + [f"-t tmpfs none {folder}" for folder in folders]
+    script = "".join(f"mount {mount} && " for mount in mounts) + '! command -v nvcc && exec "$@"'
     return "unshare", "--map-root-user", "--mount", "sh", "-c", script, "sh", *command
 
 
