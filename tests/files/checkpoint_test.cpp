@@ -80,8 +80,8 @@ TEST_F(Checkpoints, ASaveInTheBackgroundHasTheValuesOfItsStart) {
   for (const std::size_t shard_bytes : {0U, 700'000U}) {
     for (const std::size_t snapshot_bytes : {0U, 450'001U, 750'000U, 5'000'000U}) {
       mf::Tensors tensors = upload(model);
-      const mf::Tensor turned = stream.allocate(mf::Layout::dense(mf::dtype::uint8, {500, 600})).transpose();
-      stream.copy(tensors.at("t1").reshape({600, 500}), turned);
+      const mf::Tensor turned = stream.allocate(mf::Layout::dense(mf::dtype::uint64, {150, 250})).transpose();
+      stream.copy(tensors.at("t1").as_type(mf::dtype::uint64).reshape({250, 150}), turned);
       tensors.at("t1") = turned;
       const bool waits = snapshot_bytes % 2 == 0;
       const char* const path = shard_bytes == 0 ? "file" : "folder";
@@ -91,7 +91,7 @@ TEST_F(Checkpoints, ASaveInTheBackgroundHasTheValuesOfItsStart) {
                                                            .snapshot_bytes = snapshot_bytes,
                                                            .wait_for_snapshot = waits});
       if (!waits) save.wait_for_snapshot();
-      for (const auto& [name, tensor] : tensors) stream.fill(tensor.buffer<Byte>(), 0);
+      for (const auto& [name, tensor] : tensors) stream.fill(tensor.buffer(), std::byte{0});
       EXPECT_EQ(save.wait().bytes, 1'200'000U);
       EXPECT_EQ(save.progress().done, 1'200'000U);
       EXPECT_TRUE(loaded(path) == model) << shard_bytes << ' ' << snapshot_bytes;

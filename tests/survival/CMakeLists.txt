@@ -24,7 +24,7 @@ function(memferry_survival_test name filter)
 endfunction()
 
 memferry_survival_test(model Model.* sim cuda13 cuda12 hip6 pocl)
-memferry_survival_test(threads Threads.* sim cuda13 hip7 pocl)
+memferry_survival_test(threads Threads.* sim cuda13 hip6 pocl)
 # A sanitizer keeps freed memory resident.
 if(NOT MEMFERRY_SANITIZE)
   memferry_survival_test(soak Soak.* sim cuda13 host pocl)
