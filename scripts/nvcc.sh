@@ -3,7 +3,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 for nvcc in nvcc {/usr/local/cuda,/opt/cuda,build/nvcc/nvidia/cu13}/bin/nvcc; do
-  if command -v "$nvcc" >/dev/null; then exit 0; fi
+  if "$nvcc" --version &>/dev/null; then exit 0; fi
 done
 echo "Installing nvcc into build/nvcc" >&2
 work=$(mktemp -d)
