@@ -5,7 +5,7 @@ set -euo pipefail
 cd "$(dirname "$0")/../.."
 work=build/fuzz
 compiler=(clang++-22 -std=c++20 -O1 -g1 -Isrc "-fsanitize=fuzzer,address,undefined" -fno-sanitize-recover=all)
-parsers=(formats/{json,safetensors,npy,npy_descr,python_literals,gguf,detect,header,model_folder} tensor/{layout,dtype} base/{escape,failure})
+parsers=(formats/{json,safetensors,npy,npy_descr,python_literals,gguf,detect,header,model_folder} tensor/{layout,dtype} base/{escape,failure,json_string})
 targets=(npy safetensors gguf folder)
 (($# > 0)) || set -- -seed=1 -runs=30000
 
