@@ -1,6 +1,4 @@
 // Streams, events and capture.
-#include <bit>
-
 #include "cuda_double/streams.hpp"
 
 #include "cuda_double/capture.hpp"
@@ -128,8 +126,11 @@ hipError_t hipStreamSynchronize(hipStream_t stream) {
 }
 
 hipError_t hipStreamAddCallback(hipStream_t stream, hipStreamCallback_t callback, void* user, unsigned flags) {
-  return serve_hip(
-      [&] { return cuStreamAddCallback(native(stream), std::bit_cast<CUstreamCallback>(callback), user, flags); });
+  return serve_hip([&] {
+    // NOLINTNEXTLINE(bugprone-casting-through-void): the two types differ only in what they call a stream and a code
+    return cuStreamAddCallback(native(stream), reinterpret_cast<CUstreamCallback>(reinterpret_cast<void*>(callback)),
+                               user, flags);
+  });
 }
 
 hipError_t hipStreamIsCapturing(hipStream_t stream, hipStreamCaptureStatus* status) {
